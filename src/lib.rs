@@ -1,0 +1,1 @@
+//! Millrace: a durable message broker that speaks Redis Streams.
