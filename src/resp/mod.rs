@@ -1,0 +1,5 @@
+//! The Redis protocol.
+
+mod words;
+
+pub use words::split_words;
