@@ -2,4 +2,5 @@
 
 pub mod config;
 pub mod glob;
+pub mod remote;
 pub mod resp;
