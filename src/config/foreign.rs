@@ -97,9 +97,9 @@ const IGNORED: &str = "
     slave-ignore-maxmemory slave-lazy-flush slave-priority slave-read-only slave-serve-stale-data
     slowlog-entry-max-argc slowlog-entry-max-string-len stop-writes-on-bgsave-error
     stream-node-max-bytes supervised syslog-enabled syslog-facility syslog-ident
-    tls-client-cert-file tls-client-key-file tls-client-key-file-pass tls-cluster tls-dh-params-file
-    tls-prefer-server-ciphers tls-replication tls-session-cache-size tls-session-cache-timeout
-    tls-session-caching tracking-table-max-keys use-exit-on-panic
-    vset-force-single-threaded-execution watchdog-period zset-max-listpack-entries
-    zset-max-listpack-value zset-max-ziplist-entries zset-max-ziplist-value
+    tls-client-key-file-pass tls-cluster tls-dh-params-file tls-prefer-server-ciphers
+    tls-replication tls-session-cache-size tls-session-cache-timeout tls-session-caching
+    tracking-table-max-keys use-exit-on-panic vset-force-single-threaded-execution watchdog-period
+    zset-max-listpack-entries zset-max-listpack-value zset-max-ziplist-entries
+    zset-max-ziplist-value
 ";

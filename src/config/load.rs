@@ -102,7 +102,8 @@ impl Loaded {
         environment: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<(), Error> {
         let mut variables: Vec<_> = environment.into_iter().collect();
-        variables.sort();
+        // An included file goes first, so that the other variables beat it.
+        variables.sort_by_key(|(name, _)| (name != "MILLRACE_INCLUDE", name.clone()));
         for (variable, value) in variables {
             let variable = variable.to_string_lossy();
             let Some(name) = variable.strip_prefix("MILLRACE_") else {
@@ -175,6 +176,8 @@ fn check_together(settings: &Settings) -> Result<(), &'static str> {
         Err("there is nowhere to listen: set bind and port or tls-port, or unixsocket")
     } else if settings.tls_cert_file.is_some() != settings.tls_key_file.is_some() {
         Err("tls-cert-file and tls-key-file must be set together")
+    } else if settings.tls_client_cert_file.is_some() != settings.tls_client_key_file.is_some() {
+        Err("tls-client-cert-file and tls-client-key-file must be set together")
     } else if tls && settings.tls_cert_file.is_none() {
         Err("tls-port needs tls-cert-file and tls-key-file")
     } else if tls && verifies_clients && settings.tls_ca_cert_file.is_none() {

@@ -98,8 +98,12 @@ settings! {
     "tls-key-file" tls_key_file: Option<PathBuf> = None, Optional;
     /// Authorities that sign clients' certificates, as PEM.
     "tls-ca-cert-file" tls_ca_cert_file: Option<PathBuf> = None, Optional;
-    /// Whether clients of tls-port must show a certificate: yes, no or optional.
+    /// Whether TLS clients must show a certificate: yes, no or optional.
     "tls-auth-clients" tls_auth_clients: TlsAuthClients = TlsAuthClients::Yes, Keyword;
+    /// Certificate that `millrace ping` shows, if the server's own is not valid for a client.
+    "tls-client-cert-file" tls_client_cert_file: Option<PathBuf> = None, Optional;
+    /// Private key of tls-client-cert-file.
+    "tls-client-key-file" tls_client_key_file: Option<PathBuf> = None, Optional;
     /// TLS versions to accept.
     "tls-protocols" tls_protocols: Vec<TlsProtocol> = TlsProtocol::ALL.to_vec(), Keywords;
 

@@ -30,23 +30,25 @@ impl Connection {
     /// Connects, logs in and selects the database. `timeout` bounds each wait for the server.
     pub fn open(address: &Address, tls: &TlsFiles, timeout: Duration) -> Result<Self, Error> {
         let socket = connect(address, timeout)?;
-        let transport: Box<dyn Transport> = if address.tls {
-            Box::new(rustls::StreamOwned::new(
-                tls.session(&address.host)?,
-                socket,
-            ))
+        let mut connection = if address.tls {
+            let session = tls.session(&address.host)?;
+            Self::over(rustls::StreamOwned::new(session, socket))
         } else {
-            Box::new(socket)
-        };
-        let mut connection = Self {
-            stream: BufReader::with_capacity(READ_BUFFER_BYTES, transport),
-            line: Vec::new(),
+            Self::over(socket)
         };
         connection.log_in(address)?;
         if address.database != 0 {
             connection.call(&[b"SELECT", address.database.to_string().as_bytes()])?;
         }
         Ok(connection)
+    }
+
+    /// Speaks over a stream that is already connected, without logging in.
+    pub fn over(transport: impl Read + Write + Send + 'static) -> Self {
+        Self {
+            stream: BufReader::with_capacity(READ_BUFFER_BYTES, Box::new(transport)),
+            line: Vec::new(),
+        }
     }
 
     fn log_in(&mut self, address: &Address) -> Result<(), Error> {

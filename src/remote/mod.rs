@@ -9,7 +9,6 @@ mod reply;
 mod tls;
 
 use std::io;
-use std::path::PathBuf;
 
 pub use address::Address;
 pub use connection::Connection;
@@ -22,11 +21,8 @@ pub use tls::TlsFiles;
 pub enum Error {
     #[error("{0}; the form is redis[s]://[[user]:password@]host[:port][/database]")]
     Url(String),
-    #[error("cannot use {}: {cause}", path.display())]
-    Pem {
-        path: PathBuf,
-        cause: rustls::pki_types::pem::Error,
-    },
+    #[error(transparent)]
+    TlsFile(#[from] crate::tls::Error),
     #[error("TLS: {0}")]
     Tls(#[from] rustls::Error),
     #[error("the server closed the connection")]

@@ -1,13 +1,13 @@
 //! Client-side TLS. The server's certificate is always verified.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
 use super::Error;
+use crate::tls::{certificates, private_key, provider};
 
 /// PEM files for `rediss://`. The default trusts the system's roots and shows no certificate.
 #[derive(Clone, Debug, Default)]
@@ -25,41 +25,17 @@ impl TlsFiles {
             Some(path) => certificates(path)?,
             None => rustls_native_certs::load_native_certs().certs,
         });
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but is the provider we build"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);
         let config = match &self.identity {
             Some((chain, key)) => {
-                let key = PrivateKeyDer::from_pem_file(key).map_err(unusable(key))?;
-                builder.with_client_auth_cert(certificates(chain)?, key)?
+                builder.with_client_auth_cert(certificates(chain)?, private_key(key)?)?
             }
             None => builder.with_no_client_auth(),
         };
         let name =
             ServerName::try_from(host.to_owned()).map_err(|cause| Error::Url(cause.to_string()))?;
         Ok(ClientConnection::new(Arc::new(config), name)?)
-    }
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .and_then(|found| {
-            (!found.is_empty())
-                .then_some(found)
-                .ok_or(pem::Error::NoItemsFound)
-        })
-        .map_err(unusable(path))
-}
-
-fn unusable(path: &Path) -> impl FnOnce(pem::Error) -> Error {
-    |cause| Error::Pem {
-        path: path.to_owned(),
-        cause,
     }
 }

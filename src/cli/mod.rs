@@ -1,0 +1,54 @@
+//! The command line. With no subcommand, `millrace` is the broker.
+//!
+//! Each subcommand is a variant of [`Command`] and a file with its `Args` and its `run`.
+
+mod logging;
+mod ping;
+mod serve;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use settings::SettingsArgs;
+
+/// An error is printed as one line, and the exit status is 1.
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+#[command(
+    version,
+    about,
+    args_conflicts_with_subcommands = true,
+    override_usage = "millrace [CONFIG-FILE] [--SETTING VALUE]...\n       millrace <COMMAND>",
+    after_help = settings::help()
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check that the broker with these settings answers
+    Ping(SettingsArgs),
+}
+
+/// Does what the process's arguments say.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match cli.command {
+        None => serve::run(&cli.settings),
+        Some(Command::Ping(args)) => ping::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
