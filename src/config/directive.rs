@@ -142,7 +142,15 @@ pub(super) fn read_arguments(
         [program, rest @ ..] if is_server_program(program) => rest,
         all => all,
     };
-    let mut file = None;
+    let (file, flags) = match arguments {
+        [file, flags @ ..] if !file.starts_with('-') => (Some(Path::new(file)), flags),
+        flags => (None, flags),
+    };
+    Ok((file, read_flags(flags, &Origin::CommandLine)?))
+}
+
+/// A flag takes all the words up to the next flag.
+pub(super) fn read_flags(arguments: &[String], origin: &Origin) -> Result<Vec<Directive>, Error> {
     let mut flags: Vec<Directive> = Vec::new();
     for argument in arguments {
         if let Some(flag) = argument.strip_prefix("--") {
@@ -150,17 +158,14 @@ pub(super) fn read_arguments(
                 Some((name, word)) => (name, vec![word.to_owned()]),
                 None => (flag, Vec::new()),
             };
-            flags.push(Directive::new(name, words, Origin::CommandLine));
+            flags.push(Directive::new(name, words, origin.clone()));
         } else if let Some(flag) = flags.last_mut() {
             flag.words.push(argument.clone());
-        } else if file.is_none() && !argument.starts_with('-') {
-            file = Some(Path::new(argument));
         } else {
-            let reason = "expected one configuration file, then flags such as --port 6379";
-            return Err(Error::at(&Origin::CommandLine, reason));
+            return Err(Error::at(origin, "expected a flag such as --port 6379"));
         }
     }
-    Ok((file, flags))
+    Ok(flags)
 }
 
 fn is_server_program(argument: &str) -> bool {

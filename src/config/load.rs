@@ -1,15 +1,20 @@
 //! Applies the file, then the environment, then the flags, and checks the result as a whole.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::directive::{Directive, Error, Origin, read_arguments, read_lines};
+use super::directive::{Directive, Error, Origin, read_arguments, read_flags, read_lines};
 use super::foreign::{self, Treatment};
 use super::settings::{Declaration, Settings};
 use super::syntax::TlsAuthClients;
 use crate::glob;
 
+const VARIABLE_PREFIX: &str = "MILLRACE_";
+/// Holds flags that everything else beats. The image sets its defaults so, since plain variables
+/// would silently beat a `dir` or `bind` in the user's file.
+const DEFAULTS_VARIABLE: &str = "MILLRACE_DEFAULTS";
 const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// The settings, and what the log should say about them once there is a log.
@@ -26,11 +31,21 @@ pub fn load(
     environment: impl IntoIterator<Item = (OsString, OsString)>,
 ) -> Result<Loaded, Error> {
     let (file, flags) = read_arguments(arguments)?;
+    let mut variables = read_variables(environment)?;
     let mut loaded = Loaded::default();
+    if let Some(defaults) = variables.remove(DEFAULTS_VARIABLE) {
+        let origin = Origin::Variable(DEFAULTS_VARIABLE.into());
+        let words: Vec<_> = defaults.split_whitespace().map(str::to_owned).collect();
+        loaded.apply_all(&read_flags(&words, &origin)?, 0)?;
+    }
     if let Some(file) = file {
         loaded.apply_all(&read_lines(file)?, 0)?;
     }
-    loaded.apply_environment(environment)?;
+    // An included file goes first, so that the other variables beat it.
+    let include = variables.remove_entry("MILLRACE_INCLUDE");
+    for (variable, value) in include.into_iter().chain(variables) {
+        loaded.apply_variable(variable, value)?;
+    }
     loaded.apply_all(&flags, 0)?;
     if let Some(file) = &loaded.settings.requirepass_file {
         loaded.settings.requirepass = Some(read_password(file)?);
@@ -97,33 +112,35 @@ impl Loaded {
         Ok(())
     }
 
-    fn apply_environment(
-        &mut self,
-        environment: impl IntoIterator<Item = (OsString, OsString)>,
-    ) -> Result<(), Error> {
-        let mut variables: Vec<_> = environment.into_iter().collect();
-        // An included file goes first, so that the other variables beat it.
-        variables.sort_by_key(|(name, _)| (name != "MILLRACE_INCLUDE", name.clone()));
-        for (variable, value) in variables {
-            let variable = variable.to_string_lossy();
-            let Some(name) = variable.strip_prefix("MILLRACE_") else {
-                continue;
-            };
-            let name = name.to_ascii_lowercase().replace('_', "-");
-            let origin = Origin::Variable(variable.to_string());
-            let value = (value.into_string()).map_err(|_| Error::at(&origin, "not UTF-8 text"))?;
-            // Kubernetes sets MILLRACE_PORT=tcp://..., MILLRACE_SERVICE_HOST and more for a service
-            // of this name, so only what is or resembles a setting is taken for one. An empty
-            // value is usually an unset ${VARIABLE}, which must not clear the file's password.
-            let is_service_link = name == "port" && value.starts_with("tcp://");
-            if value.is_empty() || is_service_link || nearest_name(&name).is_none() {
-                self.ignore(&variable);
-            } else {
-                self.apply_all(&[Directive::new(&name, vec![value], origin)], 0)?;
-            }
+    fn apply_variable(&mut self, variable: String, value: String) -> Result<(), Error> {
+        let name = variable.trim_start_matches(VARIABLE_PREFIX);
+        let name = name.to_ascii_lowercase().replace('_', "-");
+        // Kubernetes sets MILLRACE_PORT=tcp://..., MILLRACE_SERVICE_HOST and more for a service of
+        // this name, so only what is or resembles a setting is taken for one. An empty value is
+        // usually an unset ${VARIABLE}, which must not clear the file's password.
+        let is_service_link = name == "port" && value.starts_with("tcp://");
+        if value.is_empty() || is_service_link || nearest_name(&name).is_none() {
+            self.ignore(&variable);
+            return Ok(());
         }
-        Ok(())
+        let directive = Directive::new(&name, vec![value], Origin::Variable(variable));
+        self.apply_all(&[directive], 0)
     }
+}
+
+fn read_variables(
+    environment: impl IntoIterator<Item = (OsString, OsString)>,
+) -> Result<BTreeMap<String, String>, Error> {
+    let mut variables = BTreeMap::new();
+    for (name, value) in environment {
+        let name = name.to_string_lossy().into_owned();
+        if name.starts_with(VARIABLE_PREFIX) {
+            let not_text = |_| Error::at(&Origin::Variable(name.clone()), "not UTF-8 text");
+            let value = value.into_string().map_err(not_text)?;
+            variables.insert(name, value);
+        }
+    }
+    Ok(variables)
 }
 
 /// The directive that `name` is, or is a slip of the finger away from.
