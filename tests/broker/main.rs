@@ -1,3 +1,10 @@
 //! Black-box tests: each one starts the real binary and talks to it over a socket.
 
 pub mod support;
+
+mod blocking;
+mod cases;
+mod differential;
+mod kill;
+mod protocol;
+mod script;
