@@ -1,5 +1,6 @@
 //! What the tests share: server processes, a client that keeps exact reply types, and waiting.
 
+mod certificates;
 mod client;
 mod reply;
 mod server;
@@ -8,6 +9,7 @@ mod words;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+pub use certificates::Certificates;
 pub use client::{Client, encode};
 pub use reply::Reply;
 pub use server::{Port, Server, millrace, redis_server_path};
