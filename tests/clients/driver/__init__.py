@@ -1,0 +1,1 @@
+"""Installs, lints and runs the client programs, each against a broker of its own."""
