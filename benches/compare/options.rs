@@ -18,8 +18,9 @@ pub struct Options {
     pub suite: Suite,
     /// Run only the rows (for `scale`, the scenarios) whose name contains one of these
     filters: Vec<String>,
-    /// Runs of each row on each server; the median is reported (core, wide)
-    #[arg(long, default_value = "3")]
+    /// Runs of each row on each server; the median is reported [default: core 3, wide 2]
+    #[arg(long, default_value = "3", hide_default_value = true)]
+    #[arg(default_value_if("suite", "wide", "2"))]
     pub rounds: NonZeroUsize,
     /// Length of one timing [default: core 1, scale 2, wide 0.3]
     #[arg(long, value_parser = parse_seconds)]
