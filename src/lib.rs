@@ -3,6 +3,7 @@
 pub mod acl;
 pub mod cli;
 pub mod config;
+pub mod copy;
 pub mod glob;
 pub mod remote;
 pub mod resp;

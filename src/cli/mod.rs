@@ -2,6 +2,7 @@
 //!
 //! Each subcommand is a variant of [`Command`] and a file with its `Args` and its `run`.
 
+mod copy;
 mod logging;
 mod ping;
 mod serve;
@@ -35,6 +36,8 @@ struct Cli {
 enum Command {
     /// Check that the broker with these settings answers
     Ping(SettingsArgs),
+    /// Copy streams and their companion keys from one server to another
+    Copy(copy::Args),
 }
 
 /// Does what the process's arguments say.
@@ -43,6 +46,7 @@ pub fn run() -> ExitCode {
     let outcome = match cli.command {
         None => serve::run(&cli.settings),
         Some(Command::Ping(args)) => ping::run(&args),
+        Some(Command::Copy(args)) => copy::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,5 +1,7 @@
 //! A decoded reply, with accessors that turn a wrong shape into an error.
 
+use std::str::FromStr;
+
 use bytes::Bytes;
 use redis_protocol::resp2::types::BytesFrame;
 
@@ -35,6 +37,22 @@ impl Reply {
             BytesFrame::Array(items) => Ok(items.into_iter().map(Self).collect()),
             _ => Err(self.mismatch("an array")),
         }
+    }
+
+    /// A string that holds a number or an ID.
+    pub fn parse<T: FromStr>(self) -> Result<T, Error> {
+        let parsed = str::from_utf8(&self.bytes()?)
+            .ok()
+            .and_then(|text| text.parse().ok());
+        parsed.ok_or(Error::Unexpected("a number or an ID"))
+    }
+
+    pub fn optional<T>(self, parse: fn(Self) -> Result<T, Error>) -> Result<Option<T>, Error> {
+        (!self.is_nil()).then(|| parse(self)).transpose()
+    }
+
+    pub fn each<T>(self, parse: fn(Self) -> Result<T, Error>) -> Result<Vec<T>, Error> {
+        self.items()?.into_iter().map(parse).collect()
     }
 
     pub fn tuple<const N: usize>(self) -> Result<[Self; N], Error> {

@@ -1,5 +1,6 @@
 //! Black-box tests: each one starts the real binary and talks to it over a socket.
 
+mod copy;
 pub mod support;
 
 mod blocking;
