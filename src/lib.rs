@@ -2,9 +2,14 @@
 
 pub mod acl;
 pub mod cli;
+pub mod command;
 pub mod config;
 pub mod copy;
+pub mod engine;
 pub mod glob;
+pub mod log;
 pub mod remote;
 pub mod resp;
+pub mod server;
+pub mod state;
 pub mod tls;

@@ -12,5 +12,5 @@ pub(super) fn run(args: &SettingsArgs) -> Outcome {
             ignored.join(" ")
         );
     }
-    Ok(())
+    Ok(crate::server::run(settings)?)
 }

@@ -1,5 +1,11 @@
-//! The Redis protocol.
+//! The Redis protocol: framing requests and writing replies.
 
+mod reader;
+mod request;
 mod words;
+mod writer;
 
+pub use reader::{Limits, ProtocolError, RequestReader};
+pub use request::{OwnedRequest, Request, parse_integer};
 pub use words::split_words;
+pub use writer::{Protocol, Writer, bulk_strings, write_bulk, write_header};

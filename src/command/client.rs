@@ -1,0 +1,137 @@
+//! What the broker keeps for each connection, and how it reaches one from elsewhere.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use super::Reply;
+use super::blocking::Blocked;
+use super::transaction::Transaction;
+use crate::acl::User;
+use crate::engine::Watch;
+use crate::resp::Protocol;
+
+/// The other end of a connection.
+pub struct Peer {
+    pub address: String,
+    pub local_address: String,
+    /// On loopback or a Unix socket.
+    pub is_local: bool,
+}
+
+/// A client's place in [`Clients`]. It is used again once the client has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClientKey(usize);
+
+pub struct Client {
+    pub key: ClientKey,
+    /// Never used again.
+    pub id: u64,
+    pub peer: Peer,
+    pub name: Vec<u8>,
+    /// None until the client has logged in.
+    pub user: Option<Arc<User>>,
+    pub db: u8,
+    pub protocol: Protocol,
+    pub transaction: Option<Transaction>,
+    pub watches: Vec<Watch>,
+    pub blocked: Option<Blocked>,
+    /// The connection ends once its replies are sent.
+    pub is_closing: bool,
+    pub mailbox: Arc<Mailbox>,
+}
+
+/// Every client. One that is running commands is checked out meanwhile.
+#[derive(Default)]
+pub struct Clients {
+    slots: Vec<Option<Box<Client>>>,
+    free: Vec<ClientKey>,
+    last_id: u64,
+}
+
+impl Clients {
+    pub fn count(&self) -> usize {
+        self.slots.len() - self.free.len()
+    }
+
+    pub fn add(&mut self, peer: Peer, user: Option<Arc<User>>) -> (ClientKey, Arc<Mailbox>) {
+        let key = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            ClientKey(self.slots.len() - 1)
+        });
+        self.last_id += 1;
+        let mailbox = Arc::<Mailbox>::default();
+        self.check_in(Box::new(Client {
+            key,
+            id: self.last_id,
+            peer,
+            name: Vec::new(),
+            user,
+            db: 0,
+            protocol: Protocol::Resp2,
+            transaction: None,
+            watches: Vec::new(),
+            blocked: None,
+            is_closing: false,
+            mailbox: mailbox.clone(),
+        }));
+        (key, mailbox)
+    }
+
+    pub fn remove(&mut self, key: ClientKey) {
+        let client = self.check_out(key);
+        self.free.extend(client.map(|client| client.key));
+    }
+
+    pub fn check_out(&mut self, key: ClientKey) -> Option<Box<Client>> {
+        self.slots.get_mut(key.0)?.take()
+    }
+
+    pub fn check_in(&mut self, client: Box<Client>) {
+        let slot = client.key.0;
+        self.slots[slot] = Some(client);
+    }
+
+    pub fn get(&self, key: ClientKey) -> Option<&Client> {
+        self.slots.get(key.0)?.as_deref()
+    }
+
+    pub fn get_mut(&mut self, key: ClientKey) -> Option<&mut Client> {
+        self.slots.get_mut(key.0)?.as_deref_mut()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Client> {
+        self.slots.iter().flatten().map(Box::as_ref)
+    }
+}
+
+/// What has come for a connection since it last looked.
+#[derive(Default)]
+pub struct Mail {
+    pub replies: Vec<Reply>,
+    /// Its blocked command has been answered.
+    pub is_unblocked: bool,
+    /// It is to send what it has, for a moment at most, and close.
+    pub is_dismissed: bool,
+}
+
+#[derive(Default)]
+pub struct Mailbox(Mutex<(Mail, Option<Waker>)>);
+
+impl Mailbox {
+    pub fn post(&self, write: impl FnOnce(&mut Mail)) {
+        let mut inner = self.0.lock();
+        write(&mut inner.0);
+        if let Some(waker) = inner.1.take() {
+            waker.wake();
+        }
+    }
+
+    /// Takes the mail, and has `waker` woken when there is more.
+    pub fn collect(&self, waker: &Waker) -> Mail {
+        let mut inner = self.0.lock();
+        inner.1.get_or_insert_with(|| waker.clone());
+        std::mem::take(&mut inner.0)
+    }
+}

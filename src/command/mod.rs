@@ -1,0 +1,36 @@
+//! Commands: what each means, decided against the state and answered in RESP.
+//!
+//! A command reads top to bottom as parse, decide, record, reply. It runs under the one lock, and
+//! knows nothing of sockets or files. One that fails has its partial reply taken back, so it
+//! must not fail after it has committed a record.
+
+mod args;
+mod auth;
+mod blocking;
+mod broker;
+mod client;
+mod connection;
+mod context;
+mod dispatch;
+mod failure;
+mod keys;
+mod policy;
+mod render;
+mod reply;
+mod stats;
+mod store;
+mod stream;
+mod table;
+mod timers;
+mod transaction;
+
+pub use broker::{Broker, Flow, Refusal, Services, StartError};
+pub use client::{ClientKey, Mail, Mailbox, Peer};
+pub use reply::Reply;
+pub use stats::Stats;
+
+use args::Args;
+use context::Context;
+use failure::{Failure, Outcome};
+use store::Store;
+use table::{Command, Flags};

@@ -1,0 +1,72 @@
+//! Read-only memory maps. All of the crate's `unsafe` is here.
+//!
+//! Slices are sound because bytes are asked for only after they were written, and written bytes
+//! are never changed or cut off while mapped. The directory lock keeps other servers out.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::{fs, io};
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+#[derive(Debug)]
+pub struct Map(MmapRaw);
+
+impl Map {
+    /// Maps `len` bytes, which may reach past the end of a file that is still growing.
+    pub fn new(file: &fs::File, len: usize) -> io::Result<Self> {
+        MmapOptions::new()
+            .len(len)
+            .map_raw_read_only(file)
+            .map(Self)
+    }
+
+    pub fn get(&self, range: Range<usize>) -> Option<&[u8]> {
+        (range.start <= range.end && range.end <= self.0.len()).then(|| {
+            // SAFETY: the range is inside the mapping, and its bytes are stable (see above).
+            unsafe { std::slice::from_raw_parts(self.0.as_ptr().add(range.start), range.len()) }
+        })
+    }
+
+    /// The whole of a file that was mapped at its own length.
+    pub fn all(&self) -> &[u8] {
+        self.get(0..self.0.len()).unwrap_or_default()
+    }
+
+    /// Whether the range can be read without waiting for the disk.
+    pub fn is_resident(&self, range: Range<usize>) -> bool {
+        const PAGES_PER_CALL: usize = 256;
+        let page = rustix::param::page_size();
+        let end = range.end.min(self.0.len());
+        (range.start / page * page..end)
+            .step_by(PAGES_PER_CALL * page)
+            .all(|start| {
+                let len = (end - start).min(PAGES_PER_CALL * page);
+                let mut pages = [0u8; PAGES_PER_CALL];
+                // SAFETY: the range is page-aligned and inside the mapping, and `pages` has a byte
+                // for each of its pages.
+                let status = unsafe {
+                    libc::mincore(
+                        self.0.as_mut_ptr().add(start).cast(),
+                        len,
+                        pages.as_mut_ptr().cast(),
+                    )
+                };
+                status == 0
+                    && pages[..len.div_ceil(page)]
+                        .iter()
+                        .all(|flags| flags & 1 == 1)
+            })
+    }
+
+    /// Asks the kernel to start reading the range.
+    pub fn prefetch(&self, range: Range<usize>) {
+        let end = range.end.min(self.0.len());
+        if range.start < end {
+            // Only a hint: the read that follows works without it.
+            let _ = self
+                .0
+                .advise_range(Advice::WillNeed, range.start, end - range.start);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Files that are written once, from start to end: checkpoints and packs.
+
+use std::io;
+
+use zerocopy::IntoBytes;
+
+use super::frame::{Builder, Frame, Kind, TARGET_LEN};
+use super::header::{self, Header};
+use super::{Directory, Error, FileName, Handle};
+
+const WRITE_BYTES: usize = 256 << 10;
+/// Syncing in steps keeps the log's own syncs from queueing behind one long write-back.
+const SYNC_BYTES: usize = 1 << 20;
+
+pub struct SequentialWriter {
+    file: Handle,
+    frames: Builder,
+    synced_bytes: usize,
+}
+
+impl SequentialWriter {
+    pub fn create(directory: &Directory, name: FileName) -> Result<Self, Error> {
+        let salt = fastrand::u32(..);
+        let mut frames = Builder::new(salt, 0, 1);
+        frames
+            .bytes
+            .extend_from_slice(Header::new(name, salt, 0).as_bytes());
+        Ok(Self {
+            file: directory.create(name)?,
+            frames,
+            synced_bytes: 0,
+        })
+    }
+
+    /// The buffer that the current item is appended to.
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        self.frames.body()
+    }
+
+    pub fn end_item(&mut self) -> Result<(), Error> {
+        self.close_frame_over(TARGET_LEN, Kind::Whole)
+    }
+
+    /// Lets the current item run on into another frame, so that a huge one needs no huge buffer.
+    pub fn continue_item(&mut self) -> Result<(), Error> {
+        self.close_frame_over(WRITE_BYTES, Kind::Partial)
+    }
+
+    /// Ends and syncs the file, and returns its length.
+    pub fn finish(mut self) -> Result<usize, Error> {
+        self.frames.close(Kind::End, 0);
+        self.write()?;
+        self.file.sync()?;
+        Ok(self.frames.end())
+    }
+
+    fn close_frame_over(&mut self, len: usize, kind: Kind) -> Result<(), Error> {
+        if self.frames.open_len() < len {
+            return Ok(());
+        }
+        self.frames.close(kind, 0);
+        if self.frames.bytes.len() >= WRITE_BYTES {
+            self.write()?;
+        }
+        if self.frames.offset - self.synced_bytes >= SYNC_BYTES {
+            self.file.sync()?;
+            self.synced_bytes = self.frames.offset;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self) -> Result<(), Error> {
+        self.file.write_at(&self.frames.bytes, self.frames.offset)?;
+        self.frames.offset = self.frames.end();
+        self.frames.bytes.clear();
+        Ok(())
+    }
+}
+
+/// Reads the bodies of a file's frames as one stream, checking each frame on the way.
+pub struct SequentialReader<'a> {
+    file: &'a [u8],
+    salt: u32,
+    body: &'a [u8],
+    frame_offset: usize,
+    next_offset: Option<usize>,
+}
+
+impl<'a> SequentialReader<'a> {
+    pub fn new(file: &'a [u8], header: &Header) -> Self {
+        let start = header::LEN;
+        Self {
+            file,
+            salt: header.salt(),
+            body: &[],
+            frame_offset: start,
+            next_offset: Some(start),
+        }
+    }
+
+    /// Where the frame that was last read, or last failed, begins.
+    pub fn offset(&self) -> usize {
+        self.frame_offset
+    }
+
+    /// Whether the file's last frame has been read to its end.
+    pub fn is_finished(&mut self) -> bool {
+        self.fill().is_ok() && self.body.is_empty()
+    }
+
+    fn fill(&mut self) -> io::Result<()> {
+        while let Some(offset) = self.next_offset.filter(|_| self.body.is_empty()) {
+            self.frame_offset = offset;
+            let frame =
+                Frame::read(self.file, self.salt, offset).ok_or(io::ErrorKind::InvalidData)?;
+            self.body = frame.body;
+            self.next_offset = (frame.kind != Kind::End).then_some(frame.end());
+        }
+        Ok(())
+    }
+}
+
+impl io::Read for SequentialReader<'_> {
+    #[inline]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.fill()?;
+        self.body.read(buffer)
+    }
+}

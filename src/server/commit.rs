@@ -1,0 +1,96 @@
+//! Group commit. There is no timer: whatever arrives during one sync is the next batch.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Shared, fail};
+use crate::command::Broker;
+use crate::config::AppendFsync;
+use crate::log::{self, Batch};
+
+/// A small batch on a fast disk is written on the event loop, since handing it to a thread and back
+/// takes as long as the sync. Otherwise the loop goes on serving meanwhile.
+const INLINE_BYTES: usize = 16 << 10;
+const INLINE_TIME: Duration = Duration::from_micros(300);
+const BACKGROUND_SYNC_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Commits batches until the broker stops and all is synced.
+pub(super) async fn run(shared: Arc<Shared>) {
+    let mut recent_time = Duration::ZERO;
+    loop {
+        let mut is_stopping = false;
+        let batch = shared.find_commit(|broker| {
+            is_stopping = broker.services.is_stopping;
+            broker
+                .engine
+                .take_batch(broker.services.settings.appendfsync == AppendFsync::Always)
+        });
+        match batch {
+            Some(batch) => commit(&shared, batch, &mut recent_time).await,
+            None if is_stopping => break,
+            None => shared.commit_wanted.notified().await,
+        }
+        // Lets every client that is ready add to the batch.
+        tokio::task::yield_now().await;
+    }
+    sync_written(&shared).await;
+    let mark = shared.with(|broker| {
+        broker.engine.mark_synced();
+        broker.engine.take_batch(true)
+    });
+    if let Some(mark) = mark {
+        commit(&shared, mark, &mut recent_time).await;
+    }
+}
+
+async fn commit(shared: &Shared, batch: Arc<Batch>, recent_time: &mut Duration) {
+    let is_small = batch.len_bytes() <= INLINE_BYTES && !batch.ends_segment();
+    let write = move || {
+        let began = Instant::now();
+        batch.write().map(|()| (batch, began.elapsed()))
+    };
+    let (batch, time) = if is_small && *recent_time <= INLINE_TIME {
+        write().unwrap_or_else(|error| fail(&error))
+    } else {
+        off_loop(write).await
+    };
+    if is_small {
+        // One slow sync is an accident; a few in a row are a slow disk.
+        *recent_time = (*recent_time * 3 + time.min(INLINE_TIME * 3)) / 4;
+    }
+    let committed = shared.with(|broker| {
+        broker.engine.finish_batch(batch);
+        broker.engine.log().committed()
+    });
+    shared.gate.advance(committed);
+}
+
+/// Syncs for `appendfsync everysec`. In every mode, it also marks the end of an idle log as synced.
+pub(super) async fn sync_every_second(shared: Arc<Shared>) {
+    let mode = |broker: &mut Broker| broker.services.settings.appendfsync;
+    let mut tick = tokio::time::interval(BACKGROUND_SYNC_INTERVAL);
+    loop {
+        tick.tick().await;
+        if shared.with(mode) != AppendFsync::No {
+            sync_written(&shared).await;
+        }
+        shared.with(|broker| broker.engine.mark_synced());
+    }
+}
+
+async fn sync_written(shared: &Shared) {
+    if let Some(job) = shared.with(|broker| broker.engine.log().sync_job()) {
+        let sequence = off_loop(|| job.run()).await;
+        shared.with(|broker| broker.engine.finish_sync(sequence));
+    }
+}
+
+async fn off_loop<T: Send + 'static>(
+    job: impl FnOnce() -> Result<T, log::Error> + Send + 'static,
+) -> T {
+    match tokio::task::spawn_blocking(job).await {
+        Ok(outcome) => outcome.unwrap_or_else(|error| fail(&error)),
+        // The runtime is being torn down.
+        Err(_) => std::future::pending().await,
+    }
+}

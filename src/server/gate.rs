@@ -1,0 +1,43 @@
+//! Holds replies back until the log that they depend on is committed.
+
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use crate::log::Position;
+
+pub struct Gate(Mutex<Inner>);
+
+struct Inner {
+    committed: Position,
+    waiting: Vec<(Position, Waker)>,
+}
+
+impl Gate {
+    pub fn new(committed: Position) -> Self {
+        Self(Mutex::new(Inner {
+            committed,
+            waiting: Vec::new(),
+        }))
+    }
+
+    /// How much is committed. If that is less than `wanted`, `waker` is woken once it is not.
+    pub fn committed(&self, wanted: Position, waker: Option<&Waker>) -> Position {
+        let mut inner = self.0.lock();
+        if inner.committed < wanted {
+            inner
+                .waiting
+                .extend(waker.map(|waker| (wanted, waker.clone())));
+        }
+        inner.committed
+    }
+
+    pub fn advance(&self, committed: Position) {
+        let mut inner = self.0.lock();
+        inner.committed = committed;
+        inner
+            .waiting
+            .extract_if(.., |(wanted, _)| *wanted <= committed)
+            .for_each(|(_, waker)| waker.wake());
+    }
+}

@@ -1,0 +1,120 @@
+//! A run: a stretch of one shelf's entries in one segment, sorted by ordinal and by ID.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::log::{Damage, Locator, Segment, SegmentId};
+use crate::state::EntryId;
+
+/// Short heap runs grow without long copies, and are cheap to copy on write.
+pub(super) const HEAP_RUN_LEN: usize = 2048;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub segment: SegmentId,
+    /// Bounds the run's ordinals. After compaction not all of them are stored.
+    pub ordinals: Range<u64>,
+    /// No ID in the run is lower, and every live ID of earlier runs is.
+    pub(super) first_id: EntryId,
+    /// The payload bytes of its live entries. A run with none is dropped.
+    pub live_bytes: u64,
+    pub(super) locators: Locators,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Locators {
+    Indexed(Range<u32>),
+    /// Only while the segment is open, and so never in a checkpoint.
+    #[serde(skip)]
+    Heap(Arc<Vec<Locator>>),
+}
+
+impl Run {
+    /// How many locators there are, dead ones included.
+    pub fn stored(&self) -> usize {
+        match &self.locators {
+            Locators::Indexed(slots) => slots.len(),
+            Locators::Heap(locators) => locators.len(),
+        }
+    }
+
+    /// Where the run's locators are in its segment's index, if it has one.
+    pub fn slots(&self, within: Range<usize>) -> Range<usize> {
+        match &self.locators {
+            Locators::Indexed(slots) => {
+                slots.start as usize + within.start..slots.start as usize + within.end
+            }
+            Locators::Heap(_) => 0..0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn slice<'a>(
+        &'a self,
+        segment: &'a Segment,
+        within: Range<usize>,
+    ) -> Result<&'a [Locator], Damage> {
+        match &self.locators {
+            Locators::Indexed(_) => segment.locators(self.slots(within)),
+            Locators::Heap(locators) => Ok(locators.get(within).unwrap_or_default()),
+        }
+    }
+
+    /// How many locators have a lower ordinal.
+    pub(super) fn count_before(&self, segment: &Segment, ordinal: u64) -> Result<usize, Damage> {
+        if self.ordinals.end.checked_sub(self.ordinals.start) == Some(self.stored() as u64) {
+            return Ok((ordinal
+                .min(self.ordinals.end)
+                .saturating_sub(self.ordinals.start)) as usize);
+        }
+        self.partition_point(segment, |locator| locator.ordinal() < ordinal)
+    }
+
+    /// The first ordinal whose ID is not lower, or the run's end.
+    pub(super) fn seek(&self, segment: &Segment, id: EntryId) -> Result<u64, Damage> {
+        let at = self.partition_point(segment, |locator| EntryId::of(locator) < id)?;
+        let found = self.slice(segment, at..self.stored().min(at + 1))?.first();
+        Ok(found.map_or(self.ordinals.end, Locator::ordinal))
+    }
+
+    /// Bisects one locator at a time, so that only the index pages on the way are read and checked.
+    fn partition_point(
+        &self,
+        segment: &Segment,
+        is_before: impl Fn(&Locator) -> bool,
+    ) -> Result<usize, Damage> {
+        const ONE_PAGE: usize = 128;
+        let (mut low, mut high) = (0, self.stored());
+        while high - low > ONE_PAGE {
+            let middle = low + (high - low) / 2;
+            if self
+                .slice(segment, middle..middle + 1)?
+                .iter()
+                .all(&is_before)
+            {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low + self.slice(segment, low..high)?.partition_point(is_before))
+    }
+
+    /// Takes in the next run, if its locators follow on in the same index.
+    pub(super) fn absorb(&mut self, next: &Self) -> bool {
+        let (Locators::Indexed(slots), Locators::Indexed(more)) =
+            (&mut self.locators, &next.locators)
+        else {
+            return false;
+        };
+        let follows = self.segment == next.segment && slots.end == more.start;
+        if follows {
+            slots.end = more.end;
+            self.ordinals.end = next.ordinals.end;
+            self.live_bytes += next.live_bytes;
+        }
+        follows
+    }
+}
