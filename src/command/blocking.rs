@@ -37,6 +37,8 @@ pub enum Resume {
     After(Arc<[EntryId]>),
     /// Who is reading in a group.
     Consumer(Name),
+    /// The request that SAVE waits for, and how often maintenance had failed before it.
+    Checkpoint { request: u64, failures: u64 },
 }
 
 pub struct Blocked {
@@ -60,6 +62,10 @@ pub struct BlockedClients {
 }
 
 impl BlockedClients {
+    pub fn count(&self) -> usize {
+        self.by_ticket.len()
+    }
+
     pub fn client(&self, ticket: Ticket) -> Option<ClientKey> {
         self.by_ticket.get(&ticket).copied()
     }

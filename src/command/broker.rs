@@ -28,6 +28,7 @@ pub struct Services {
     pub settings: Settings,
     pub users: Arc<Users>,
     pub stats: Stats,
+    pub(super) run: super::info::Run,
     /// Set by SHUTDOWN or a signal. No command runs from then on.
     pub is_stopping: bool,
     pub(super) policies: PolicyRules,
@@ -66,6 +67,7 @@ impl Services {
             users: Arc::new(Users::load(&settings, is_command)?),
             policies: PolicyRules::parse(&settings.policies)?,
             stats: Stats::default(),
+            run: super::info::Run::begin(),
             is_stopping: false,
             clients: Clients::default(),
             blocked: BlockedClients::default(),
