@@ -1,6 +1,7 @@
 //! What the broker keeps for each connection, and how it reaches one from elsewhere.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Waker;
 
 use parking_lot::Mutex;
@@ -10,6 +11,7 @@ use super::blocking::Blocked;
 use super::transaction::Transaction;
 use crate::acl::User;
 use crate::engine::Watch;
+use crate::log::Position;
 use crate::resp::Protocol;
 
 /// The other end of a connection.
@@ -110,6 +112,8 @@ impl Clients {
 #[derive(Default)]
 pub struct Mail {
     pub replies: Vec<Reply>,
+    /// See [`Mailbox::push`].
+    pub pushes: Option<Reply>,
     /// Its blocked command has been answered.
     pub is_unblocked: bool,
     /// It is to send what it has, for a moment at most, and close.
@@ -117,21 +121,49 @@ pub struct Mail {
 }
 
 #[derive(Default)]
-pub struct Mailbox(Mutex<(Mail, Option<Waker>)>);
+pub struct Mailbox {
+    inner: Mutex<(Mail, Option<Waker>)>,
+    /// What the connection has collected or answered, and its socket has not taken yet.
+    unsent_bytes: AtomicUsize,
+}
 
 impl Mailbox {
-    pub fn post(&self, write: impl FnOnce(&mut Mail)) {
-        let mut inner = self.0.lock();
-        write(&mut inner.0);
+    pub fn post<T>(&self, write: impl FnOnce(&mut Mail) -> T) -> T {
+        let mut inner = self.inner.lock();
+        let outcome = write(&mut inner.0);
         if let Some(waker) = inner.1.take() {
             waker.wake();
         }
+        outcome
+    }
+
+    /// Posts RESP that the client did not ask for, to leave once `after` is committed. A client
+    /// with more than `limit_bytes` waiting for it is dismissed instead, and this returns false.
+    pub fn push(&self, bytes: &[u8], after: Position, limit_bytes: usize) -> bool {
+        self.post(|mail| {
+            let pushes = mail.pushes.get_or_insert_default();
+            mail.is_dismissed |= pushes.bytes.len() + self.unsent_bytes.load(Relaxed) > limit_bytes;
+            if !mail.is_dismissed {
+                pushes.bytes.extend_from_slice(bytes);
+                pushes.after = pushes.after.max(after);
+            }
+            !mail.is_dismissed
+        })
     }
 
     /// Takes the mail, and has `waker` woken when there is more.
     pub fn collect(&self, waker: &Waker) -> Mail {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         inner.1.get_or_insert_with(|| waker.clone());
-        std::mem::take(&mut inner.0)
+        // A dismissal stays, so that nothing is pushed after a message has been dropped.
+        let left = Mail {
+            is_dismissed: inner.0.is_dismissed,
+            ..Mail::default()
+        };
+        std::mem::replace(&mut inner.0, left)
+    }
+
+    pub fn set_unsent_bytes(&self, bytes: usize) {
+        self.unsent_bytes.store(bytes, Relaxed);
     }
 }

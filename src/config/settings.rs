@@ -111,6 +111,12 @@ settings! {
     "proto-max-bulk-len" proto_max_bulk_len: usize = 512 << 20, Size(MB..=512 * MB);
     /// Most bytes of unprocessed commands from one client, from 1mb to 1gb.
     "client-query-buffer-limit" client_query_buffer_limit: usize = 1 << 30, Size(MB..=GB);
+    /// Most bytes waiting for a subscriber or a monitor before it is disconnected.
+    "subscriber-buffer-limit" subscriber_buffer_limit: usize = 32 << 20, Size(64 * KB..=64 * GB), live;
+    /// Milliseconds after which a script is stopped.
+    "script-time-limit" script_time_limit: u64 = 5000, Integer(1..=i32::MAX as i64), live;
+    /// Most memory that a script may use, from 1mb to 1gb.
+    "script-memory-limit" script_memory_limit: usize = 256 << 20, Size(MB..=GB), live;
 
     /// Entries in a block, the unit in which ~ trims; 0 is no limit.
     "stream-node-max-entries" stream_node_max_entries: u64 = 100, Integer(0..=i64::MAX), live;

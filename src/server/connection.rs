@@ -100,9 +100,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
 
     fn poll_serve(&mut self, cx: &mut Context) -> Poll<io::Result<Pause>> {
         let mail = self.mailbox.collect(cx.waker());
-        mail.replies
-            .into_iter()
-            .for_each(|reply| self.outbox.push(reply));
+        (mail.replies.into_iter().chain(mail.pushes)).for_each(|reply| self.outbox.push(reply));
         if mail.is_dismissed {
             return Poll::Ready(Ok(Pause::Dismissed));
         } else if mail.is_unblocked && self.flow == Flow::Blocked {
@@ -158,8 +156,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
     }
 
     fn poll_send(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
-        self.outbox
-            .poll_send(cx, Pin::new(&mut *self.socket), &self.shared.gate)
+        let socket = Pin::new(&mut *self.socket);
+        let sent = self.outbox.poll_send(cx, socket, &self.shared.gate);
+        self.mailbox.set_unsent_bytes(self.outbox.unsent_bytes());
+        sent
     }
 
     fn poll_receive(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {

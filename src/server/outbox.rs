@@ -49,6 +49,10 @@ impl Outbox {
         }
     }
 
+    pub fn unsent_bytes(&self) -> usize {
+        self.held_bytes + self.piece.len() - self.sent
+    }
+
     pub fn has_room(&self) -> bool {
         let oldest_allowed = self.queue.iter().nth_back(MAX_UNCOMMITTED_TURNS - 1);
         self.held_bytes < MAX_HELD_BYTES
