@@ -43,16 +43,22 @@ pub const CATEGORIES: [&str; 22] = [
     "scripting",
 ];
 
+/// A command or subcommand that rules can concern.
+pub trait Subject {
+    /// In lower case, such as `xadd` or `xgroup|create`.
+    fn name(&self) -> &str;
+    /// Whether it is in this one of the [`CATEGORIES`].
+    fn is_in(&self, category: &str) -> bool;
+}
+
 /// Everyone who may log in. The default user always exists, though it may be off.
 pub struct Users(BTreeMap<String, Arc<User>>);
 
 impl Users {
-    /// Builds the users from `user` lines, `aclfile` and `requirepass`. `is_command` says whether a
-    /// lower-case name, such as `xadd` or `xgroup|create`, exists.
-    pub fn load(
-        settings: &Settings,
-        is_command: impl Fn(&str) -> bool,
-    ) -> Result<Self, config::Error> {
+    /// Builds the users from `user` lines, `aclfile` and `requirepass`, and decides once
+    /// which of the `commands` each may run.
+    pub fn load(settings: &Settings, commands: &[impl Subject]) -> Result<Self, config::Error> {
+        let is_command = |name: &str| commands.iter().any(|command| command.name() == name);
         let file = settings.aclfile.as_deref().map(config::read_lines);
         let file = file.transpose()?.unwrap_or_default();
         let mut users = BTreeMap::new();
@@ -68,6 +74,9 @@ impl Users {
         let default = (users.entry(DEFAULT_USER.to_owned())).or_insert_with(User::open_default);
         if let Some(password) = &settings.requirepass {
             default.set_only_password(password.as_bytes());
+        }
+        for user in users.values_mut() {
+            user.decide(commands);
         }
         let shared = users.into_iter().map(|(name, user)| (name, Arc::new(user)));
         Ok(Self(shared.collect()))

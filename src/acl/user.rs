@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
-use super::DEFAULT_USER;
+use super::{DEFAULT_USER, Subject};
 use crate::glob;
 
 pub(super) type Hash = [u8; 32];
@@ -66,6 +66,8 @@ pub struct User {
     /// Whether a command that no rule concerns is allowed.
     pub(super) all_commands: bool,
     pub(super) commands: Vec<CommandRule>,
+    /// What the rules come to for each command, by its position.
+    decisions: Vec<bool>,
 }
 
 impl User {
@@ -85,6 +87,12 @@ impl User {
     pub(super) fn set_only_password(&mut self, password: &[u8]) {
         self.nopass = false;
         self.passwords = vec![hash(password)];
+    }
+
+    pub(super) fn decide(&mut self, commands: &[impl Subject]) {
+        self.decisions = (commands.iter())
+            .map(|command| self.may_run(command.name(), |category| command.is_in(category)))
+            .collect();
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -109,7 +117,14 @@ impl User {
         last.map_or(self.all_commands, |rule| rule.allow)
     }
 
+    /// Whether the user may run the command at this position among those it was loaded with.
+    #[inline]
+    pub fn may_run_nth(&self, position: usize) -> bool {
+        self.decisions.get(position) == Some(&true)
+    }
+
     /// Whether every key is open to the user, so that a command's keys need not be looked for.
+    #[inline]
     pub fn has_all_keys(&self) -> bool {
         (self.keys.iter()).any(|(pattern, access)| pattern == "*" && *access == Access::READ_WRITE)
     }

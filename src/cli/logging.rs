@@ -6,9 +6,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use super::Outcome;
 use crate::config::{LogFormat, LogLevel, Settings};
+use crate::server::FATAL;
 
 pub(super) fn start(settings: &Settings) -> Outcome {
     let file = settings.logfile.clone();
@@ -23,13 +25,17 @@ pub(super) fn start(settings: &Settings) -> Outcome {
     if file.is_some() || !io::stderr().is_terminal() {
         builder = builder.with_ansi(false);
     }
+    let has_file = file.is_some();
     // Opened for each line, as Redis does, so that the file can be rotated without a signal.
-    let builder = builder.with_writer(move || -> Box<dyn Write> {
+    let writer = move || -> Box<dyn Write> {
         match file.as_deref().map(open) {
             Some(Ok(file)) => Box::new(file),
             _ => Box::new(io::stderr()),
         }
-    });
+    };
+    // Standard error gets a fatal error as a plain line, whatever the level, and needs it only once.
+    let writer = writer.with_filter(move |event| has_file || event.target() != FATAL);
+    let builder = builder.with_writer(writer);
     let started = match settings.log_format {
         LogFormat::Text => builder.try_init(),
         LogFormat::Json => builder.json().flatten_event(true).try_init(),

@@ -2,6 +2,7 @@
 
 use super::{Outcome, SettingsArgs, logging};
 use crate::config::Loaded;
+use crate::server::{self, FATAL};
 
 pub(super) fn run(args: &SettingsArgs) -> Outcome {
     let Loaded { settings, ignored } = args.load()?;
@@ -12,5 +13,13 @@ pub(super) fn run(args: &SettingsArgs) -> Outcome {
             ignored.join(" ")
         );
     }
-    Ok(crate::server::run(settings)?)
+    let redis_files = ["dump.rdb", "appendonlydir", "appendonly.aof"];
+    let mut paths = redis_files.iter().map(|name| settings.dir.join(name));
+    if let Some(path) = paths.find(|path| path.exists()) {
+        let path = path.display();
+        tracing::warn!(
+            "{path} is Redis's and is not loaded; `millrace copy` moves data from Redis"
+        );
+    }
+    Ok(server::run(settings).inspect_err(|error| tracing::error!(target: FATAL, "{error}"))?)
 }

@@ -62,9 +62,8 @@ pub enum Refusal {
 impl Services {
     /// Checks the settings that only commands can make sense of.
     pub fn new(settings: Settings) -> Result<Self, StartError> {
-        let is_command = |name: &str| table::rows().iter().any(|row| row.command.name == name);
         Ok(Self {
-            users: Arc::new(Users::load(&settings, is_command)?),
+            users: Arc::new(Users::load(&settings, table::rows())?),
             policies: PolicyRules::parse(&settings.policies)?,
             stats: Stats::default(),
             run: super::info::Run::begin(),

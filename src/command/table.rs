@@ -21,6 +21,7 @@ const FAMILIES: &[(&str, &str, &[Command])] = &[
     ("transactions", "transaction", transaction::COMMANDS),
     ("connection", "connection", connection::COMMANDS),
     ("connection", "connection", auth::COMMANDS),
+    ("server", "", auth::ACL_COMMANDS),
 ];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

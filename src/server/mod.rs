@@ -6,10 +6,11 @@ mod gate;
 mod listen;
 mod outbox;
 mod shared;
+mod socket_file;
 
 pub use shared::Shared;
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -22,6 +23,9 @@ use crate::engine::{self, Maintenance};
 use crate::log::{self, OsDisk};
 use listen::Listeners;
 
+/// The log target of an error that ends the process, and is also printed on standard error.
+pub const FATAL: &str = "fatal";
+
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
 /// Timers follow the wall clock, which can jump while the task sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -32,6 +36,8 @@ pub enum Error {
     Settings(#[from] StartError),
     #[error(transparent)]
     Data(#[from] log::Error),
+    #[error(transparent)]
+    Tls(#[from] crate::tls::Error),
     #[error("cannot listen on {address}: {source}")]
     Listen { address: String, source: io::Error },
     #[error("cannot start: {0}")]
@@ -73,7 +79,7 @@ async fn serve(services: Services) -> Result<(), Error> {
     let committer = tokio::spawn(commit::run(shared.clone()));
     tokio::spawn(commit::sync_every_second(shared.clone()));
     tokio::spawn(run_timers(shared.clone()));
-    let accepting = listeners.accept(&shared);
+    let mut accepting = listeners.accept(&shared);
 
     tokio::select! {
         _ = terminate.recv() => {}
@@ -81,7 +87,7 @@ async fn serve(services: Services) -> Result<(), Error> {
         () = shared.stop_requested.notified() => {}
     }
     tracing::info!("shutting down");
-    drop(accepting);
+    accepting.shutdown().await;
     shared.with(Broker::stop);
     shared.commit_wanted.notify_one();
     committer.await.map_err(io::Error::from)?;
@@ -121,7 +127,9 @@ async fn run_timers(shared: Arc<Shared>) {
 /// Ends the process after a failed write or sync. Trying again is not safe: a second sync can
 /// report success although the kernel has dropped the data.
 fn fail(error: &log::Error) -> ! {
-    tracing::error!("stopping, so that nothing is acknowledged that is not on disk: {error}");
+    let line = format!("stopping, so that nothing is acknowledged that is not on disk: {error}");
+    tracing::error!(target: FATAL, "{line}");
+    _ = writeln!(io::stderr(), "error: {line}");
     std::process::exit(1)
 }
 

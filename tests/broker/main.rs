@@ -1,6 +1,7 @@
 //! Black-box tests: each one starts the real binary and talks to it over a socket.
 
 mod copy;
+mod operating;
 pub mod support;
 
 mod blocking;
