@@ -40,7 +40,7 @@ impl Isolated {
 }
 
 #[test]
-#[ignore = "needs Redis, iproute2 and network namespaces"]
+#[ignore = "needs Redis, iproute2 and root"]
 fn with_no_password_outsiders_are_told_how_to_set_one() {
     let broker = Isolated::start(&[]);
     let refusal = broker.redis_cli(OUTSIDE, &["XADD", "s", "*", "f", "v"]);
@@ -50,7 +50,7 @@ fn with_no_password_outsiders_are_told_how_to_set_one() {
 }
 
 #[test]
-#[ignore = "needs Redis, iproute2 and network namespaces"]
+#[ignore = "needs Redis, iproute2 and root"]
 fn a_password_or_turning_protected_mode_off_lets_outsiders_in() {
     let broker = Isolated::start(&["--requirepass", "secret"]);
     assert!(broker.redis_cli(OUTSIDE, &["PING"]).starts_with("NOAUTH"));
