@@ -28,6 +28,7 @@ pub struct Services {
     pub settings: Settings,
     pub users: Arc<Users>,
     pub stats: Stats,
+    pub started_ms: u64,
     pub(super) run: super::info::Run,
     /// Set by SHUTDOWN or a signal. No command runs from then on.
     pub is_stopping: bool,
@@ -66,6 +67,7 @@ impl Services {
             users: Arc::new(Users::load(&settings, table::rows())?),
             policies: PolicyRules::parse(&settings.policies)?,
             stats: Stats::default(),
+            started_ms: milliseconds(wall_clock()),
             run: super::info::Run::begin(),
             is_stopping: false,
             clients: Clients::default(),

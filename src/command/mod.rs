@@ -29,6 +29,7 @@ mod transaction;
 
 pub use broker::{Broker, Flow, Refusal, Services, StartError};
 pub use client::{ClientKey, Mail, Mailbox, Peer};
+pub use policy::options::{Policy, Shown};
 pub use reply::Reply;
 pub use stats::Stats;
 

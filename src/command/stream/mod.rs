@@ -2,7 +2,7 @@
 
 pub(super) mod add;
 mod claim;
-mod delete;
+pub(super) mod delete;
 pub(super) mod deliver;
 mod group;
 mod idempotence;

@@ -37,13 +37,21 @@ impl Default for Upkeep {
 
 impl Upkeep {
     #[inline]
-    pub(super) fn due_by(&mut self, due_ms: u64) {
+    pub fn due_by(&mut self, due_ms: u64) {
         self.due_ms = self.due_ms.min(due_ms);
     }
 
     /// The first time, not before `at_ms`, at which retention may make a pass.
     pub fn tidy_time(&self, at_ms: u64) -> u64 {
         at_ms.max(self.tidied_ms + TIDY_INTERVAL_MS)
+    }
+
+    /// Notes that every candidate up to this ID was removed, or found to be needed.
+    pub fn looked_through(&mut self, last: EntryId) {
+        while self.settled_since.first().is_some_and(|&id| id <= last) {
+            self.settled_since.pop_first();
+        }
+        self.needed_below = self.needed_below.max(last.next().unwrap_or(last));
     }
 
     pub(super) fn note_settled(&mut self, ids: &[EntryId]) {
