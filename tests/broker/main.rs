@@ -8,5 +8,6 @@ mod blocking;
 mod cases;
 mod differential;
 mod kill;
+mod policy;
 mod protocol;
 mod script;
