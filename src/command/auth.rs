@@ -2,7 +2,7 @@
 
 use super::table::{self, Row};
 use super::{Args, Command, Context, Failure, Flags, Outcome};
-use crate::acl::{CATEGORIES, DEFAULT_USER, Subject};
+use crate::acl::{Access, CATEGORIES, DEFAULT_USER, Subject};
 use crate::resp::Request;
 
 pub const COMMANDS: &[Command] = &[Command::new(
@@ -58,8 +58,19 @@ pub(super) fn authorize(cx: &mut Context, row: &'static Row, request: Request) -
     if user.has_all_keys() || command.keys_of(request).all(may_access) {
         Ok(())
     } else {
-        Err(Failure::coded("NOPERM No permissions to access a key"))
+        Err(no_access())
     }
+}
+
+/// For an option that makes a command show what it otherwise only overwrites.
+pub(super) fn authorize_read(cx: &Context, key: &[u8]) -> Outcome {
+    let user = cx.client.user.as_deref().ok_or_else(not_logged_in)?;
+    let may_read = user.may_access(key, Access::READ_WRITE);
+    may_read.then_some(()).ok_or_else(no_access)
+}
+
+fn no_access() -> Failure {
+    Failure::coded("NOPERM No permissions to access a key")
 }
 
 fn not_logged_in() -> Failure {

@@ -37,6 +37,8 @@ pub enum Resume {
     After(Arc<[EntryId]>),
     /// Who is reading in a group.
     Consumer(Name),
+    /// A pop from a list needs only to know that it has waited.
+    Pop,
     /// The request that SAVE waits for, and how often maintenance had failed before it.
     Checkpoint { request: u64, failures: u64 },
 }

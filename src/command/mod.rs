@@ -11,6 +11,7 @@ mod broker;
 mod client;
 mod connection;
 mod context;
+mod data;
 mod dispatch;
 mod expiry;
 mod failure;

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
+use super::data::{hash, list, sorted_set, string};
 use super::{Args, Context, Outcome, auth, connection, keys, policy, stream, transaction};
 use crate::acl::Access;
 use crate::resp::Request;
@@ -14,6 +15,10 @@ use crate::resp::Request;
 const FAMILIES: &[(&str, &str, &[Command])] = &[
     ("stream", "stream", stream::COMMANDS),
     ("stream", "stream", policy::COMMANDS),
+    ("string", "string", string::COMMANDS),
+    ("hash", "hash", hash::COMMANDS),
+    ("sorted-set", "sortedset", sorted_set::COMMANDS),
+    ("list", "list", list::COMMANDS),
     ("generic", "keyspace", keys::COMMANDS),
     ("generic", "keyspace", super::expiry::COMMANDS),
     ("server", "", super::server::COMMANDS),

@@ -4,6 +4,7 @@
 //! clock, touches no file and cannot fail: a record that does not fit the state changes nothing.
 //! The large structures are copy-on-write, so a [`Snapshot`] is cheap to take.
 
+pub mod data;
 mod database;
 mod id;
 mod object;
@@ -18,6 +19,7 @@ pub use record::{Change, GroupChange, Place, Record, StreamChange, read_records,
 
 use std::sync::Arc;
 
+use data::Blob;
 use slots::Slots;
 use stream::{Entries, Shelf, Stream};
 
@@ -114,6 +116,22 @@ impl State {
                 self.next_shelf = self.next_shelf.max(shelf.after_stream());
                 let stream = Value::Stream(Box::new(Stream::new(*shelf, *idempotence)));
                 database.insert(Object::new(key, stream, place.end), trash);
+            }
+            &Change::StringSet {
+                value,
+                expires_at_ms,
+            } => {
+                let string = Object::new(key, Value::String(Blob::new(value)), place.end);
+                database.insert(
+                    Object {
+                        expires_at_ms,
+                        ..string
+                    },
+                    trash,
+                );
+            }
+            Change::CollectionCreated(addition) => {
+                database.insert(Object::new(key, addition.to_value(), place.end), trash);
             }
             change => {
                 database.edit(key, |object| object.apply(change, place, trash));

@@ -4,6 +4,7 @@ use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
 
+use super::data::{Blob, Hash, List, SortedSet};
 use super::stream::{Entries, Shelf, Stream};
 use super::{Change, Name, Place, Trash};
 use crate::log::Position;
@@ -25,6 +26,10 @@ pub struct Object {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Value {
     Stream(Box<Stream>),
+    String(Blob),
+    Hash(Box<Hash>),
+    SortedSet(Box<SortedSet>),
+    List(Box<List>),
 }
 
 impl Object {
@@ -58,12 +63,13 @@ impl Object {
     /// Takes constant time: it is measured around every change.
     #[inline]
     pub fn footprint(&self) -> Footprint {
-        let own = Footprint {
-            heap_bytes: (size_of::<Self>() + self.key.len() + 48) as u64,
-            disk_bytes: 0,
-        };
+        let own = Footprint::on_heap(size_of::<Self>() + self.key.len() + 48);
         own + match &self.value {
             Value::Stream(stream) => stream.footprint(self.key.len()),
+            Value::String(string) => Footprint::on_heap(string.heap_bytes()),
+            Value::Hash(hash) => Footprint::on_heap(hash.heap_bytes()),
+            Value::SortedSet(set) => Footprint::on_heap(set.heap_bytes()),
+            Value::List(list) => Footprint::on_heap(list.heap_bytes()),
         }
     }
 
@@ -76,6 +82,9 @@ impl Object {
         match (change, &mut self.value) {
             (Change::Expires { at_ms }, _) => self.expires_at_ms = *at_ms,
             (change, Value::Stream(stream)) => stream.apply(change, place, trash),
+            (Change::CollectionGrew(addition), value) => addition.apply(value),
+            (Change::CollectionShrank(removal), value) => removal.apply(value),
+            _ => {}
         }
     }
 }
@@ -84,6 +93,10 @@ impl Value {
     pub fn type_name(&self) -> &'static str {
         match self {
             Self::Stream(_) => "stream",
+            Self::String(_) => "string",
+            Self::Hash(_) => "hash",
+            Self::SortedSet(_) => "zset",
+            Self::List(_) => "list",
         }
     }
 
@@ -91,12 +104,14 @@ impl Value {
     pub fn as_stream(&self) -> Option<&Stream> {
         match self {
             Self::Stream(stream) => Some(stream),
+            _ => None,
         }
     }
 
     pub(super) fn as_stream_mut(&mut self) -> Option<&mut Stream> {
         match self {
             Self::Stream(stream) => Some(stream),
+            _ => None,
         }
     }
 
@@ -118,6 +133,13 @@ pub struct Footprint {
 }
 
 impl Footprint {
+    fn on_heap(bytes: usize) -> Self {
+        Self {
+            heap_bytes: bytes as u64,
+            disk_bytes: 0,
+        }
+    }
+
     /// Whether freeing this much under the lock would hold up other clients.
     pub(super) fn is_slow_to_free(self) -> bool {
         self.heap_bytes > 64 << 10

@@ -8,6 +8,7 @@ use bincode::config::{Configuration, Limit, LittleEndian, Varint};
 use serde::{Deserialize, Serialize};
 
 use super::EntryId;
+use super::data::{Addition, Removal};
 use super::stream::{GroupPolicy, IdempotenceLimits, Lane, Shelf, StreamPolicy};
 use crate::log::{Locator, Position, SegmentId};
 
@@ -56,6 +57,16 @@ pub enum Change<'a> {
         name: &'a [u8],
         change: GroupChange<'a>,
     },
+    /// Replaces whatever the key held, and its expiry.
+    StringSet {
+        #[serde(with = "serde_bytes")]
+        value: &'a [u8],
+        expires_at_ms: Option<u64>,
+    },
+    /// Replaces whatever the key held, which can only be something that has expired.
+    CollectionCreated(#[serde(borrow)] Addition<'a>),
+    CollectionGrew(#[serde(borrow)] Addition<'a>),
+    CollectionShrank(#[serde(borrow)] Removal<'a>),
 }
 
 /// Entries are named by ordinal and come with their sizes, so that replay needs no index.
