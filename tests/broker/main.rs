@@ -10,4 +10,5 @@ mod differential;
 mod kill;
 mod policy;
 mod protocol;
+mod redis_crate;
 mod script;
