@@ -27,6 +27,7 @@ struct Generator<'a> {
     /// Each template, as many times as its weight in this script.
     deck: Vec<&'static str>,
     damage_percent: u64,
+    is_left_out: fn(&Command) -> bool,
 }
 
 pub fn steps(seed: u64, families: &[Family]) -> Vec<Step> {
@@ -56,6 +57,11 @@ impl<'a> Generator<'a> {
         }
         Self {
             damage_percent: dice.pick(&[0, 5, 10, 40]),
+            // Together these two meet a documented difference, so a script has only one of them.
+            is_left_out: match dice.chance(20) {
+                true => leaves_holes,
+                false => trims_blocks_by_id,
+            },
             dice,
             families,
             deck,
@@ -102,6 +108,9 @@ impl<'a> Generator<'a> {
             while self.dice.chance(self.damage_percent) {
                 self.damage(&mut command.0);
             }
+            if (self.is_left_out)(&command) {
+                continue;
+            }
             let settled = self.families.iter().map(|family| (family.settle)(&command));
             if let Some(before) = settled.collect::<Option<Vec<_>>>() {
                 return [before.concat(), vec![Line::Command(command)]].concat();
@@ -128,6 +137,17 @@ impl<'a> Generator<'a> {
             _ => words[at] = junk,
         }
     }
+}
+
+/// Whether the command may delete an entry and keep an older one.
+fn leaves_holes(command: &Command) -> bool {
+    ["XDEL", "XDELEX", "XACKDEL", "ACKED"]
+        .iter()
+        .any(|word| command.has(word))
+}
+
+fn trims_blocks_by_id(command: &Command) -> bool {
+    command.has("MINID") && command.has("~") && !command.has("DELREF")
 }
 
 /// The word at `index`, if it is an integer.

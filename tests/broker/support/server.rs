@@ -32,8 +32,10 @@ impl Port {
 }
 
 /// The binary under test, for subcommands and for start-ups that are meant to fail.
+/// `TESTED_BINARY` names another build than Cargo's.
 pub fn millrace() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_millrace"))
+    let built = || env!("CARGO_BIN_EXE_millrace").into();
+    Command::new(env::var_os("TESTED_BINARY").unwrap_or_else(built))
 }
 
 /// The reference Redis: `REDIS_SERVER`, or else the one on PATH.
