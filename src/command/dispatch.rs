@@ -163,5 +163,5 @@ fn unknown_command(name: &[u8], request: Request) -> Failure {
 }
 
 fn cut(word: &[u8], len: usize) -> &[u8] {
-    word.get(..len).unwrap_or(word)
+    super::failure::before_nul(word.get(..len).unwrap_or(word))
 }

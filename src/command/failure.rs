@@ -26,7 +26,7 @@ impl Failure {
     /// With its code, and a client's bytes in place of each `{}`.
     #[cold]
     pub fn quoting(template: &str, words: &[&[u8]]) -> Self {
-        let mut words = words.iter().copied();
+        let mut words = words.iter().copied().map(before_nul);
         let parts = template
             .split("{}")
             .flat_map(|part| [part.as_bytes(), words.next().unwrap_or_default()]);
@@ -65,6 +65,11 @@ impl Failure {
             "OOM command not allowed when used memory > 'maxmemory'. {cause}"
         ))
     }
+}
+
+/// As much of a word as Redis quotes in an error.
+pub fn before_nul(word: &[u8]) -> &[u8] {
+    word.split(|&byte| byte == 0).next().unwrap_or(word)
 }
 
 impl From<NoRoom> for Failure {

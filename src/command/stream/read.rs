@@ -232,6 +232,7 @@ pub fn xreadgroup(cx: &mut Context, args: Args) -> Outcome {
         parse_history_start(id)?;
     }
     let (start, mut served, mut retry_ms) = (cx.reply.open(), 0, None);
+    let mut min_idle_ms = options.min_idle_ms;
     for (key, id) in options.streams() {
         let reader = Reader {
             key,
@@ -242,14 +243,15 @@ pub fn xreadgroup(cx: &mut Context, args: Args) -> Outcome {
         begin_stream(cx.reply, key);
         if let Some(after) = parse_history_start(id)? {
             reader.read_history(cx, after, options.count.unwrap_or(u64::MAX))?;
+            // As in Redis, a history ID turns CLAIM off for the streams after it too.
+            min_idle_ms = None;
         } else {
             let count = options
                 .count
                 .unwrap_or(cx.services.settings.xreadgroup_max_entries as u64);
-            if reader.read_new(cx, count, options.min_idle_ms, options.is_noack)? == 0 {
+            if reader.read_new(cx, count, min_idle_ms, options.is_noack)? == 0 {
                 cx.reply.truncate(before);
-                let claimable_ms = options
-                    .min_idle_ms
+                let claimable_ms = min_idle_ms
                     .map(|idle_ms| reader.next_claimable_ms(&cx.store, idle_ms))
                     .transpose()?;
                 retry_ms = retry_ms.into_iter().chain(claimable_ms.flatten()).min();
