@@ -9,6 +9,15 @@ const STEPS_PER_SEED: usize = 2000;
 const JUNK: &str = "<x|''|0|1|2|-1|-2|1.5|01|+|-|$|*|~|=|(|{new}|{id}|{id}-1|5-*|{last-id}|\
     9223372036854775807|9223372036854775808|-9223372036854775808|COUNT|LIMIT|IDS|FORCE|ACKED>";
 
+/// Whether a command is of some kind.
+type Kind = fn(&Command) -> bool;
+
+/// Kinds of command that together meet a documented difference. A script has one of each pair.
+const CLASHES: [(Kind, Kind); 2] = [
+    (leaves_holes, trims_blocks_by_id),
+    (is_idempotent, exhausts_ids),
+];
+
 /// Lines that only make sense together, and that shrinking keeps or drops as one.
 pub type Step = Vec<Line>;
 
@@ -27,7 +36,7 @@ struct Generator<'a> {
     /// Each template, as many times as its weight in this script.
     deck: Vec<&'static str>,
     damage_percent: u64,
-    is_left_out: fn(&Command) -> bool,
+    left_out: [Kind; CLASHES.len()],
 }
 
 pub fn steps(seed: u64, families: &[Family]) -> Vec<Step> {
@@ -57,11 +66,7 @@ impl<'a> Generator<'a> {
         }
         Self {
             damage_percent: dice.pick(&[0, 5, 10, 40]),
-            // Together these two meet a documented difference, so a script has only one of them.
-            is_left_out: match dice.chance(20) {
-                true => leaves_holes,
-                false => trims_blocks_by_id,
-            },
+            left_out: CLASHES.map(|(common, rare)| if dice.chance(20) { common } else { rare }),
             dice,
             families,
             deck,
@@ -108,7 +113,7 @@ impl<'a> Generator<'a> {
             while self.dice.chance(self.damage_percent) {
                 self.damage(&mut command.0);
             }
-            if (self.is_left_out)(&command) {
+            if self.left_out.iter().any(|is_kind| is_kind(&command)) {
                 continue;
             }
             let settled = self.families.iter().map(|family| (family.settle)(&command));
@@ -148,6 +153,14 @@ fn leaves_holes(command: &Command) -> bool {
 
 fn trims_blocks_by_id(command: &Command) -> bool {
     command.has("MINID") && command.has("~") && !command.has("DELREF")
+}
+
+fn is_idempotent(command: &Command) -> bool {
+    command.has("IDMP") || command.has("IDMPAUTO")
+}
+
+fn exhausts_ids(command: &Command) -> bool {
+    (command.has("XADD") || command.has("XSETID")) && command.has(&format!("{0}-{0}", u64::MAX))
 }
 
 /// The word at `index`, if it is an integer.
