@@ -251,10 +251,14 @@ impl Maintenance {
                     self.install(owner, pack.segment, &pack.moves, |entries, moves| {
                         entries.repack(moves)
                     });
-                    owner.with_engine(|engine| {
+                    // A cut made meanwhile knows nothing of the pack, and points into segments
+                    // that are about to go. This checkpoint ends by asking for a fresh one.
+                    let stale_cut = owner.with_engine(|engine| {
                         engine.progress.compactions += 1;
                         engine.progress.compacted_bytes += pack_bytes;
+                        engine.cut.take()
                     });
+                    drop(stale_cut);
                     usage = compaction::usage(&cut.snapshot);
                 }
                 // Damage stays where it is, for `millrace repair`. Deleting dead segments goes on.

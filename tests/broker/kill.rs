@@ -244,6 +244,28 @@ fn acknowledged_work_survives_kills_with_appendfsync_no() {
     survives_kills("no");
 }
 
+/// Segments end, and so begin the next checkpoint, while a compaction is still copying.
+#[test]
+fn entries_survive_compactions_that_overlap_writes() {
+    let mut server = Server::start_with(TINY_SEGMENTS);
+    let mut client = server.client();
+    let padding = "x".repeat(1000);
+    let mut added = 0;
+    wait_until("many compactions are done", || {
+        for _ in 0..20 {
+            client.pipeline([
+                "XADD slow * f v".into(),
+                format!("XADD fast MAXLEN 1 * f {padding}"),
+            ]);
+            added += 1;
+        }
+        client.info("compactions").parse::<u64>().unwrap() >= 20
+    });
+    assert_eq!(client.run("XRANGE slow - +").items().len(), added);
+    server.restart();
+    assert_eq!(server.client().run("XRANGE slow - +").items().len(), added);
+}
+
 #[test]
 fn generated_ids_never_go_back() {
     let mut server = Server::start();

@@ -12,8 +12,10 @@ mod keys;
 mod streams;
 
 use std::env;
+use std::time::Instant;
 
 use crate::script::{Line, Script, TINY_SEGMENTS};
+use crate::support::PATIENCE;
 use generate::{Family, Step};
 
 const FAMILIES: &[Family] = &[streams::FAMILY, groups::FAMILY, keys::FAMILY];
@@ -68,6 +70,8 @@ fn compare(steps: &[Step], flags: &[&str]) -> Option<Difference> {
 /// Removes ever smaller stretches of steps for as long as some difference remains.
 fn shrink(mut steps: Vec<Step>, mut difference: Difference, flags: &[&str]) -> Difference {
     let mut stretch = steps.len();
+    // A difference that depends on timing comes and goes, and would take very long to shrink.
+    let deadline = Instant::now() + PATIENCE;
     while stretch > 1 {
         let mut lines = 0;
         steps.retain(|step| {
@@ -76,7 +80,7 @@ fn shrink(mut steps: Vec<Step>, mut difference: Difference, flags: &[&str]) -> D
         });
         stretch = stretch.min(steps.len()).div_ceil(2);
         let mut end = steps.len();
-        while end > 0 {
+        while end > 0 && Instant::now() < deadline {
             let start = end.saturating_sub(stretch);
             let shorter = [&steps[..start], &steps[end..]].concat();
             if let Some(found) = compare(&shorter, flags) {
