@@ -6,6 +6,7 @@ pub mod support;
 
 mod blocking;
 mod cases;
+mod data;
 mod differential;
 mod kill;
 mod policy;

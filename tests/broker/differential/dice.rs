@@ -102,7 +102,7 @@ impl Dice {
             "start" => self.fill("<-|-|0|{id}|{id}|({id}>"),
             "end" => self.fill("<+|+|+|{id}|({id}>"),
             "hours-ms" => (self.number(1..=4) * HOUR_MS).to_string(),
-            _ => panic!("no word is called {name}"),
+            _ => self.fill(&super::data::word_template(name).expect(name)),
         }
     }
 }

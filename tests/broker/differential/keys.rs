@@ -4,7 +4,7 @@ use super::generate::{Family, integer_at, integers_after};
 use crate::script::{Command, Line};
 
 /// Lifetimes that outlast a script and are round both as seconds and as milliseconds.
-const LIFETIMES: [i64; 2] = [900_000, 1_800_000];
+pub const LIFETIMES: [i64; 2] = [900_000, 1_800_000];
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family {

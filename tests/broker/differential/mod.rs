@@ -5,6 +5,7 @@
 //!
 //! To cover more commands, add a module with a `Family` and list it in `FAMILIES`.
 
+mod data;
 mod dice;
 mod generate;
 mod groups;
@@ -18,7 +19,7 @@ use crate::script::{Line, Script, TINY_SEGMENTS};
 use crate::support::PATIENCE;
 use generate::{Family, Step};
 
-const FAMILIES: &[Family] = &[streams::FAMILY, groups::FAMILY, keys::FAMILY];
+const FAMILIES: &[Family] = &[streams::FAMILY, groups::FAMILY, keys::FAMILY, data::FAMILY];
 
 #[test]
 #[ignore = "needs Redis 8.8"]

@@ -93,6 +93,10 @@ impl Normalizer {
                 Reply::Map(streams) => streams.iter_mut().for_each(|s| round_column(&mut s.1, 2)),
                 _ => (items(reply).iter_mut().flat_map(items)).for_each(|s| round_column(s, 2)),
             },
+            "HGETALL" => match reply {
+                Reply::Map(pairs) => pairs.sort(),
+                _ => items(reply).as_chunks_mut::<2>().0.sort(),
+            },
             "KEYS" => items(reply).sort(),
             "SCAN" => items(reply).iter_mut().for_each(|part| items(part).sort()),
             "MEMORY" | "BGREWRITEAOF" => hide(reply),
