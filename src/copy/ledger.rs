@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 use super::Error;
 use super::scan::Cursor;
 use super::server::Server;
-use super::stream::Id;
 use crate::remote::{Address, Reply};
+use crate::state::EntryId;
 
 /// Keys with this prefix are the copy's own, and are never copied.
 pub const PREFIX: &str = "millrace:copy:";
@@ -43,7 +43,7 @@ impl Fingerprint {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
     /// A stream is being written, up to `through`. Its entries after `verified` are unchecked.
-    Open { verified: Id, through: Id },
+    Open { verified: EntryId, through: EntryId },
     /// The key was verified, and left with this content.
     Sealed(Fingerprint),
 }

@@ -60,6 +60,8 @@ struct Run<'a> {
     clock_slack_ms: u64,
     /// Whether any hash at the source has fields that expire.
     has_field_expiry: bool,
+    source_is_millrace: bool,
+    target_is_millrace: bool,
 }
 
 /// Fails only if the run cannot go on. Trouble with one key goes to `on_failure`.
@@ -122,6 +124,8 @@ impl<'a> Run<'a> {
             progress,
             clock_slack_ms: source_lead_ms.saturating_add(ROUNDING_MS),
             has_field_expiry: expiring.is_some_and(|(_, count)| !count.starts_with('0')),
+            source_is_millrace: link.source.is_millrace()?,
+            target_is_millrace: link.target.is_millrace()?,
         })
     }
 

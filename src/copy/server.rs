@@ -160,6 +160,10 @@ impl Server {
         Ok(value.map(str::to_owned))
     }
 
+    pub fn is_millrace(&mut self) -> Result<bool, Error> {
+        Ok(self.info("server", "millrace_version")?.is_some())
+    }
+
     fn send(&mut self) -> Result<(), Error> {
         let outcome = self.connection.send(&self.batch);
         self.owed += self.batch.commands();

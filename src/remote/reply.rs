@@ -23,6 +23,14 @@ impl Reply {
         }
     }
 
+    /// A string or an integer, as a command would take it.
+    pub fn argument(self) -> Result<Bytes, Error> {
+        match self.0 {
+            BytesFrame::Integer(n) => Ok(n.to_string().into()),
+            _ => self.bytes(),
+        }
+    }
+
     pub fn integer<T: TryFrom<i64>>(self) -> Result<T, Error> {
         match self.0 {
             BytesFrame::Integer(n) => {

@@ -1,6 +1,8 @@
 //! Entry IDs.
 
 use std::fmt;
+use std::num::ParseIntError;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +46,16 @@ impl EntryId {
         } else {
             self.next()
         }
+    }
+}
+
+/// Only the full form, as replies have it.
+impl FromStr for EntryId {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (ms, seq) = text.split_once('-').unwrap_or((text, ""));
+        Ok(Self::new(ms.parse()?, seq.parse()?))
     }
 }
 

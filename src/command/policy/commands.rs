@@ -28,6 +28,14 @@ pub const COMMANDS: &[Command] = &[
     )
     .key(1, Access::WRITE)
     .doc("key token", "Cancels a scheduled message."),
+    Command::new(
+        "xscheduled",
+        2,
+        schedule::xscheduled,
+        &[Flags::READ, Flags::FAST],
+    )
+    .key(1, Access::METADATA)
+    .doc("key", "Counts the scheduled messages that are waiting."),
 ];
 
 const XPOLICY: &[Command] = &[

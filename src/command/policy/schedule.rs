@@ -62,6 +62,14 @@ pub(super) fn xschedule(cx: &mut Context, mut args: Args) -> Outcome {
     Ok(())
 }
 
+pub(super) fn xscheduled(cx: &mut Context, mut args: Args) -> Outcome {
+    let stream = cx.store.stream(args.bytes()?)?;
+    let schedule = stream.and_then(|stream| stream.schedule.as_ref());
+    cx.reply
+        .integer(schedule.map_or(0, |schedule| schedule.messages.len()));
+    Ok(())
+}
+
 pub(super) fn xunschedule(cx: &mut Context, mut args: Args) -> Outcome {
     let (key, token) = (
         args.bytes()?,

@@ -1,11 +1,12 @@
 //! Appends a stream's new entries, and compares the two sides' entries byte for byte.
 
 use super::page::{Entry, Page};
-use super::{Id, Summary, pending};
+use super::{Summary, pending};
 use crate::copy::Error;
 use crate::copy::key::Job;
 use crate::copy::progress::Share;
 use crate::copy::server::text;
+use crate::state::EntryId;
 
 /// Appends the source's entries after `after`, up to the summary's last ID.
 ///
@@ -14,7 +15,7 @@ use crate::copy::server::text;
 pub(super) fn append(
     job: &mut Job,
     source: &Summary,
-    after: Id,
+    after: EntryId,
     share: &mut Share,
 ) -> Result<(), Error> {
     let mut page = Page::new();
@@ -43,8 +44,8 @@ fn append_page(
     job: &mut Job,
     source: &Summary,
     page: &Page,
-    from: Id,
-    through: Id,
+    from: EntryId,
+    through: EntryId,
 ) -> Result<(), Error> {
     let mut entries = page.entries().peekable();
     let mut next = Some(from);
@@ -81,7 +82,7 @@ pub(super) struct Comparison {
     source: Page,
     target: Page,
     /// The highest ID not yet compared.
-    pub next: Option<Id>,
+    pub next: Option<EntryId>,
 }
 
 /// A stretch in which the target has every entry of the source.
@@ -89,13 +90,13 @@ pub(super) struct Comparison {
 pub(super) struct Window {
     pub matched: usize,
     /// Entries, newest first, that only the target has, between those that the source has.
-    pub deleted: Vec<Id>,
+    pub deleted: Vec<EntryId>,
     /// Whether the target has entries older than all of the source's.
     pub has_trimmed: bool,
 }
 
 impl Comparison {
-    pub fn down_from(id: Id) -> Self {
+    pub fn down_from(id: EntryId) -> Self {
         Self {
             source: Page::new(),
             target: Page::new(),
@@ -108,10 +109,20 @@ impl Comparison {
         let Some(upper) = self.next else {
             return Ok(None);
         };
-        self.source
-            .ask(&mut job.link.source, b"XREVRANGE", job.key, upper, Id::ZERO)?;
-        self.target
-            .ask(&mut job.link.target, b"XREVRANGE", job.key, upper, Id::ZERO)?;
+        self.source.ask(
+            &mut job.link.source,
+            b"XREVRANGE",
+            job.key,
+            upper,
+            EntryId::MIN,
+        )?;
+        self.target.ask(
+            &mut job.link.target,
+            b"XREVRANGE",
+            job.key,
+            upper,
+            EntryId::MIN,
+        )?;
         self.source.receive(&mut job.link.source)?;
         self.target.receive(&mut job.link.target)?;
 
@@ -119,7 +130,7 @@ impl Comparison {
             .source
             .cut_at()
             .max(self.target.cut_at())
-            .unwrap_or(Id::ZERO);
+            .unwrap_or(EntryId::MIN);
         self.next = lower.previous();
         let mut window = Window::default();
         let mut originals = self.source.entries().peekable();

@@ -5,12 +5,11 @@
 //! that nothing was deleted without reading the old entries.
 
 mod entries;
-mod id;
 mod page;
 mod pending;
+mod policy;
 mod summary;
 
-pub use id::Id;
 pub use summary::Summary;
 
 use super::Error;
@@ -19,6 +18,7 @@ use super::ledger::State;
 use super::progress::Share;
 use super::server::{Command, text};
 use crate::remote::Reply;
+use crate::state::EntryId;
 use entries::Comparison;
 use summary::Idempotency;
 
@@ -29,6 +29,7 @@ pub(super) fn copy(job: &mut Job, existing: &Existing) -> Result<(), Error> {
     } else {
         update(job, &source, existing)?;
     }
+    let mut left_behind = Vec::new();
     if source
         .idempotency
         .is_some_and(|settings| settings != Idempotency::DEFAULT)
@@ -36,17 +37,22 @@ pub(super) fn copy(job: &mut Job, existing: &Existing) -> Result<(), Error> {
             .idempotency
             .is_none()
     {
-        return Err(Error::Without(
-            "its XCFGSET settings, which the target lacks".to_owned(),
-        ));
+        left_behind.push("its XCFGSET settings, which the target lacks".to_owned());
     }
     if tracked_ids > 0 {
-        return Err(Error::Without(format!(
+        left_behind.push(format!(
             "its {tracked_ids} recent idempotent IDs, which no command can read; \
              they expire once producers have been stopped for the stream's IDMP-DURATION"
-        )));
+        ));
     }
-    Ok(())
+    if job.run.source_is_millrace {
+        left_behind.extend(policy::carry(job, &source)?);
+    }
+    if left_behind.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Without(left_behind.join("; and without ")))
+    }
 }
 
 fn create(job: &mut Job, source: &Summary) -> Result<(), Error> {
@@ -58,12 +64,12 @@ fn create(job: &mut Job, source: &Summary) -> Result<(), Error> {
     job.commit(
         &make_empty,
         State::Open {
-            verified: Id::ZERO,
+            verified: EntryId::MIN,
             through: source.last_id,
         },
     )?;
     let target = Summary::read(&mut job.link.target, job.key)?;
-    catch_up(job, source, &target, Id::ZERO)
+    catch_up(job, source, &target, EntryId::MIN)
 }
 
 fn update(job: &mut Job, source: &Summary, existing: &Existing) -> Result<(), Error> {
@@ -73,7 +79,7 @@ fn update(job: &mut Job, source: &Summary, existing: &Existing) -> Result<(), Er
             adopt(job, source, &target, existing)?;
             target.last_id
         }
-        _ if job.run.options.verify_all => Id::ZERO,
+        _ if job.run.options.verify_all => EntryId::MIN,
         Some(State::Open { verified, .. }) => verified,
         _ if source.difference(&target).is_none()
             && !source.has_pending()
@@ -145,7 +151,12 @@ fn check_lineage(job: &mut Job, source: &Summary, target: &Summary) -> Result<()
 
 /// The order matters: entries are made pending before they are trimmed or deleted, and a group's
 /// count of entries read is set after the stream's count of entries added.
-fn catch_up(job: &mut Job, source: &Summary, target: &Summary, verified: Id) -> Result<(), Error> {
+fn catch_up(
+    job: &mut Job,
+    source: &Summary,
+    target: &Summary,
+    verified: EntryId,
+) -> Result<(), Error> {
     let missing = match source.counters.zip(target.counters) {
         Some((all, had)) => all
             .entries_added
@@ -162,7 +173,7 @@ fn catch_up(job: &mut Job, source: &Summary, target: &Summary, verified: Id) -> 
 
     entries::append(job, source, target.last_id, &mut share)?;
     match_group_names(job, source, target)?;
-    pending::reconcile(job, source, Id::ZERO, source.last_id)?;
+    pending::reconcile(job, source, EntryId::MIN, source.last_id)?;
     let trim: Command = match source.first_id {
         Some(id) => &[b"XTRIM", job.key, b"MINID", &text(id)],
         None => &[b"XTRIM", job.key, b"MAXLEN", b"0"],
@@ -200,7 +211,7 @@ fn match_group_names(job: &mut Job, source: &Summary, target: &Summary) -> Resul
 fn verify_and_delete(
     job: &mut Job,
     source: &Summary,
-    verified: Id,
+    verified: EntryId,
     share: &mut Share,
 ) -> Result<(), Error> {
     let length: u64 = job.link.target.call(&[b"XLEN", job.key], Reply::integer)?;

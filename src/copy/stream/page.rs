@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::Id;
 use crate::copy::Error;
 use crate::copy::server::{Server, text};
 use crate::remote;
+use crate::state::EntryId;
 
 const FIRST_COUNT: usize = 4;
 const MAX_COUNT: usize = 1000;
@@ -15,7 +15,7 @@ const WANTED_BYTES: usize = 1 << 20;
 const MAX_BYTES: usize = 4 * WANTED_BYTES;
 
 pub struct Entry<'a> {
-    pub id: Id,
+    pub id: EntryId,
     pub id_text: &'a [u8],
     /// How many bulk strings `fields` holds.
     pub field_count: usize,
@@ -23,7 +23,7 @@ pub struct Entry<'a> {
 }
 
 struct Slot {
-    id: Id,
+    id: EntryId,
     id_text: Range<usize>,
     field_count: usize,
     fields: Range<usize>,
@@ -52,8 +52,8 @@ impl Page {
         server: &mut Server,
         command: &[u8],
         key: &[u8],
-        from: Id,
-        to: Id,
+        from: EntryId,
+        to: EntryId,
     ) -> Result<(), Error> {
         server.ask(&[&[
             command,
@@ -105,7 +105,7 @@ impl Page {
     }
 
     /// The ID at which the page was cut short; none if it reached the end of the range.
-    pub fn cut_at(&self) -> Option<Id> {
+    pub fn cut_at(&self) -> Option<EntryId> {
         self.slots
             .last()
             .map(|slot| slot.id)
@@ -123,7 +123,7 @@ impl Page {
 }
 
 /// The ID in an encoded bulk string, and the length of its text.
-fn parse_id(encoded: &[u8]) -> Option<(Id, usize)> {
+fn parse_id(encoded: &[u8]) -> Option<(EntryId, usize)> {
     let text = encoded
         .strip_suffix(b"\r\n")?
         .rsplit(|&byte| byte == b'\n')

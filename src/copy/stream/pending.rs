@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::{Id, Summary};
+use super::Summary;
 use crate::copy::Error;
 use crate::copy::key::Job;
 use crate::copy::server::{Command, Server, parse_time, text};
 use crate::remote::{self, Reply};
+use crate::state::EntryId;
 
 const PAGE_ENTRIES: usize = 1000;
 /// Groups asked about in one round trip.
@@ -21,7 +22,7 @@ struct Delivery {
     count: u64,
 }
 
-type Deliveries = BTreeMap<Id, Delivery>;
+type Deliveries = BTreeMap<EntryId, Delivery>;
 
 impl Delivery {
     fn matches(&self, other: &Self, slack_ms: u64) -> bool {
@@ -34,9 +35,9 @@ impl Delivery {
 pub(super) fn ids(
     job: &mut Job,
     source: &Summary,
-    from: Id,
-    mut through: Id,
-) -> Result<(BTreeSet<Id>, Id), Error> {
+    from: EntryId,
+    mut through: EntryId,
+) -> Result<(BTreeSet<EntryId>, EntryId), Error> {
     let server = &mut job.link.source;
     let (start, end, count) = (text(from), text(through), text(PAGE_ENTRIES));
     let commands: Vec<_> = (source.groups.keys())
@@ -64,8 +65,8 @@ pub(super) fn ids(
 pub(super) fn reconcile(
     job: &mut Job,
     source: &Summary,
-    from: Id,
-    through: Id,
+    from: EntryId,
+    through: EntryId,
 ) -> Result<(), Error> {
     for group in source.groups.keys() {
         let mut next = Some(from);
@@ -77,7 +78,12 @@ pub(super) fn reconcile(
 }
 
 /// Returns the ID that it got to.
-fn reconcile_page(job: &mut Job, group: &[u8], from: Id, through: Id) -> Result<Id, Error> {
+fn reconcile_page(
+    job: &mut Job,
+    group: &[u8],
+    from: EntryId,
+    through: EntryId,
+) -> Result<EntryId, Error> {
     let (key, slack_ms, target) = (job.key, job.run.clock_slack_ms, &mut job.link.target);
     let mut wanted = read(&mut job.link.source, key, group, from, through)?;
     let through = cut_at(&wanted).unwrap_or(through);
@@ -85,7 +91,7 @@ fn reconcile_page(job: &mut Job, group: &[u8], from: Id, through: Id) -> Result<
     let through = cut_at(&present).unwrap_or(through);
     wanted.retain(|&id, _| id <= through);
 
-    let agrees = |present: &Deliveries, (id, delivery): (&Id, &Delivery)| {
+    let agrees = |present: &Deliveries, (id, delivery): (&EntryId, &Delivery)| {
         present
             .get(id)
             .is_some_and(|found| found.matches(delivery, slack_ms))
@@ -143,8 +149,8 @@ fn read(
     server: &mut Server,
     key: &[u8],
     group: &[u8],
-    from: Id,
-    through: Id,
+    from: EntryId,
+    through: EntryId,
 ) -> Result<Deliveries, Error> {
     let list = [
         b"XPENDING",
@@ -175,7 +181,7 @@ fn parse_page(reply: Reply, now_ms: u64) -> Result<Deliveries, remote::Error> {
 }
 
 /// The last ID of a page that is full, and so may have more after it.
-fn cut_at(page: &Deliveries) -> Option<Id> {
+fn cut_at(page: &Deliveries) -> Option<EntryId> {
     page.keys()
         .next_back()
         .copied()

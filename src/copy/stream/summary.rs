@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 
-use super::Id;
 use crate::copy::Error;
 use crate::copy::key::Existing;
 use crate::copy::ledger::{Fingerprint, State};
 use crate::copy::server::{Server, text};
 use crate::remote::{self, Reply};
+use crate::state::EntryId;
 
 #[derive(PartialEq, Eq)]
 pub struct Summary {
     pub length: u64,
-    pub first_id: Option<Id>,
-    pub last_id: Id,
+    pub first_id: Option<EntryId>,
+    pub last_id: EntryId,
     /// The first and the last entry.
     edges: Fingerprint,
     /// None on Redis 6.2.
@@ -28,7 +28,7 @@ pub struct Summary {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Counters {
     pub entries_added: u64,
-    pub max_deleted_id: Id,
+    pub max_deleted_id: EntryId,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,8 +46,9 @@ impl Idempotency {
 
 #[derive(PartialEq, Eq)]
 pub struct Group {
-    pub last_delivered_id: Id,
+    pub last_delivered_id: EntryId,
     pub entries_read: Option<u64>,
+    pub lag: Option<u64>,
     pub pending: u64,
     /// How many entries each has pending.
     pub consumers: BTreeMap<Bytes, u64>,
@@ -182,7 +183,7 @@ fn parse_stream(reply: Reply) -> Result<(Summary, u64), remote::Error> {
         .filter_map(|name| fields.optional(name))
     {
         let [id, values] = entry.tuple()?;
-        let id: Id = id.parse()?;
+        let id: EntryId = id.parse()?;
         first_id.get_or_insert(id);
         edges.add(&[vec![text(id).into()], values.each(Reply::bytes)?].concat());
     }
@@ -225,6 +226,7 @@ fn parse_group(reply: Reply) -> Result<(Bytes, Group), remote::Error> {
             .optional("entries-read")
             .map(Reply::integer)
             .transpose()?,
+        lag: fields.optional("lag").and_then(|lag| lag.integer().ok()),
         pending: fields.required("pending")?.integer()?,
         consumers: BTreeMap::new(),
     };
