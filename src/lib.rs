@@ -7,6 +7,7 @@ pub mod config;
 pub mod copy;
 pub mod engine;
 pub mod glob;
+pub mod http;
 pub mod log;
 pub mod remote;
 pub mod resp;

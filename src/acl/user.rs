@@ -95,7 +95,8 @@ impl User {
             .collect();
     }
 
-    pub(super) fn is_open(&self) -> bool {
+    /// Whether the user can log in with any password.
+    pub fn is_open(&self) -> bool {
         self.on && self.nopass
     }
 

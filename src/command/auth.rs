@@ -2,7 +2,7 @@
 
 use super::table::{self, Row};
 use super::{Args, Command, Context, Failure, Flags, Outcome};
-use crate::acl::{Access, CATEGORIES, DEFAULT_USER, Subject};
+use crate::acl::{Access, CATEGORIES, DEFAULT_USER, Subject, User};
 use crate::resp::Request;
 
 pub const COMMANDS: &[Command] = &[Command::new(
@@ -38,6 +38,11 @@ impl Subject for Row {
     fn is_in(&self, category: &str) -> bool {
         self.is_in_category(category)
     }
+}
+
+/// Whether the user may run the command with this name, such as `xrange` or `xinfo|groups`.
+pub fn may_run(user: &User, name: &str) -> bool {
+    (table::rows().iter()).any(|row| row.command.name == name && user.may_run_nth(row.index))
 }
 
 /// Every command passes here, whether it comes alone, in a transaction or from a script.

@@ -28,11 +28,13 @@ mod table;
 mod timers;
 mod transaction;
 
+pub use auth::may_run;
 pub use broker::{Broker, Flow, Refusal, Services, StartError};
 pub use client::{ClientKey, Mail, Mailbox, Peer};
 pub use policy::options::{Policy, Shown};
 pub use reply::Reply;
 pub use stats::Stats;
+pub use stream::ids::parse as parse_entry_id;
 
 use args::Args;
 use context::Context;

@@ -57,6 +57,10 @@ settings! {
     "unixsocketperm" unixsocketperm: u32 = 0, Octal;
     /// Port for the console, /metrics and /healthz; 0 turns them off.
     "http-port" http_port: u16 = 0, Integer(0..=65535);
+    /// Host names, with commas between, by which HTTP may be reached without a password.
+    "http-hosts" http_hosts: Option<String> = None, Optional;
+    /// Most streams, and most groups, that get their own series in /metrics; the worst are kept.
+    "metrics-limit" metrics_limit: usize = 1000, Integer(0..=1_000_000), live;
     /// Threads that serve connections.
     "io-threads" io_threads: usize = 1, Integer(1..=128);
     /// Most clients connected at once.

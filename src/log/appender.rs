@@ -313,6 +313,10 @@ impl Batch {
             .sum()
     }
 
+    pub fn syncs(&self) -> bool {
+        self.sync && !self.last.bytes.is_empty()
+    }
+
     pub fn ends_segment(&self) -> bool {
         !self.endings.is_empty()
     }

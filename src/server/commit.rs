@@ -54,6 +54,10 @@ async fn commit(shared: &Shared, batch: Arc<Batch>, recent_time: &mut Duration) 
     } else {
         off_loop(write).await
     };
+    shared.commits.observe_batch(batch.len_bytes());
+    if batch.syncs() {
+        shared.commits.observe_sync(time);
+    }
     if is_small {
         // One slow sync is an accident; a few in a row are a slow disk.
         *recent_time = (*recent_time * 3 + time.min(INLINE_TIME * 3)) / 4;
@@ -80,7 +84,9 @@ pub(super) async fn sync_every_second(shared: Arc<Shared>) {
 
 async fn sync_written(shared: &Shared) {
     if let Some(job) = shared.with(|broker| broker.engine.log().sync_job()) {
+        let began = Instant::now();
         let sequence = off_loop(|| job.run()).await;
+        shared.commits.observe_sync(began.elapsed());
         shared.with(|broker| broker.engine.finish_sync(sequence));
     }
 }

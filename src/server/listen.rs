@@ -1,5 +1,5 @@
-//! Listening sockets: TCP, TLS and Unix. All are bound before the data is opened, so that a taken
-//! port stops start-up early, and none accepts a client until the data is ready.
+//! Listening sockets: TCP, TLS, Unix and HTTP. All are bound before the data is opened, so that a
+//! taken port stops start-up early, and none accepts a client until the data is ready.
 
 use std::io;
 use std::net::SocketAddr;
@@ -15,6 +15,7 @@ use super::socket_file::SocketFile;
 use super::{Error, Shared, connection};
 use crate::command::Peer;
 use crate::config::Settings;
+use crate::http::Site;
 use crate::tls::Acceptor;
 
 /// Accepting fails at once, again and again, while the process is out of file descriptors.
@@ -25,6 +26,7 @@ pub(super) struct Listeners {
     pub tls: Option<Acceptor>,
     plain: Vec<TcpListener>,
     secure: Vec<TcpListener>,
+    http: Vec<TcpListener>,
     unix: Option<SocketFile>,
     hangups: Signal,
     keepalive_s: u64,
@@ -45,6 +47,7 @@ impl Listeners {
             tls: Acceptor::new(settings)?,
             plain: bind_port(settings, settings.port)?,
             secure: bind_port(settings, settings.tls_port)?,
+            http: bind_port(settings, settings.http_port)?,
             hangups: signal(SignalKind::hangup())?,
             keepalive_s: settings.tcp_keepalive,
         })
@@ -57,7 +60,24 @@ impl Listeners {
         let secure = (self.secure.into_iter())
             .filter_map(|listener| Some((listener, Some(self.tls.clone()?))));
         for (listener, tls) in plain.chain(secure) {
-            tasks.spawn(accept_tcp(listener, tls, shared.clone(), self.keepalive_s));
+            let purpose = if tls.is_some() {
+                "clients with TLS"
+            } else {
+                "clients"
+            };
+            let shared = shared.clone();
+            let serve = move |socket, peer| match tls.clone() {
+                None => _ = tokio::spawn(connection::serve(shared.clone(), socket, peer)),
+                Some(tls) => _ = tokio::spawn(serve_tls(shared.clone(), tls, socket, peer)),
+            };
+            tasks.spawn(accept_tcp(listener, purpose, self.keepalive_s, serve));
+        }
+        let site = Arc::new(Site::new(shared.clone(), self.tls.clone()));
+        for listener in self.http {
+            let purpose = if self.tls.is_some() { "HTTPS" } else { "HTTP" };
+            let site = site.clone();
+            let serve = move |socket, peer| _ = tokio::spawn(site.clone().serve(socket, peer));
+            tasks.spawn(accept_tcp(listener, purpose, self.keepalive_s, serve));
         }
         if let Some(file) = self.unix {
             tasks.spawn(accept_unix(file, shared.clone()));
@@ -109,13 +129,12 @@ fn listen(address: SocketAddr, backlog: u32) -> io::Result<TcpListener> {
 
 async fn accept_tcp(
     listener: TcpListener,
-    tls: Option<Acceptor>,
-    shared: Arc<Shared>,
+    purpose: &str,
     keepalive_s: u64,
+    serve: impl Fn(TcpStream, Peer),
 ) {
     if let Ok(address) = listener.local_addr() {
-        let with_tls = if tls.is_some() { " with TLS" } else { "" };
-        tracing::info!("ready for clients on {address}{with_tls}");
+        tracing::info!("ready for {purpose} on {address}");
     }
     loop {
         let (socket, address) = match listener.accept().await {
@@ -126,10 +145,7 @@ async fn accept_tcp(
             }
         };
         if let Ok(peer) = prepare(&socket, address, keepalive_s) {
-            match tls.clone() {
-                None => tokio::spawn(connection::serve(shared.clone(), socket, peer)),
-                Some(tls) => tokio::spawn(serve_tls(shared.clone(), tls, socket, peer)),
-            };
+            serve(socket, peer);
         }
     }
 }

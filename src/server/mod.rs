@@ -3,6 +3,7 @@
 mod commit;
 mod connection;
 mod gate;
+mod histograms;
 mod listen;
 mod outbox;
 mod shared;

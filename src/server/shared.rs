@@ -1,16 +1,21 @@
 //! The one lock, and the signals that follow from what is done under it.
 
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::gate::Gate;
+use super::histograms::CommitHistograms;
 use crate::command::Broker;
 use crate::engine::{Engine, EngineOwner};
+use crate::log::Position;
 
 pub struct Shared {
     guarded: Mutex<Guarded>,
+    pub commits: CommitHistograms,
     pub(super) gate: Gate,
     pub(super) commit_wanted: Notify,
     pub(super) timer_moved: Notify,
@@ -34,6 +39,7 @@ impl Shared {
                 timer_ms: None,
                 is_committer_awake: true,
             }),
+            commits: CommitHistograms::default(),
             commit_wanted: Notify::new(),
             timer_moved: Notify::new(),
             stop_requested: Notify::new(),
@@ -44,6 +50,18 @@ impl Shared {
     /// Runs `f` under the lock. Keep it short: every client waits.
     pub fn with<T>(&self, f: impl FnOnce(&mut Broker) -> T) -> T {
         self.locked(&mut self.guarded.lock(), |guarded| f(&mut guarded.broker))
+    }
+
+    /// Waits until what was logged before this position may be shown.
+    pub async fn committed(&self, position: Position) {
+        poll_fn(|cx| {
+            if self.gate.committed(position, Some(cx.waker())) < position {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
+        })
+        .await;
     }
 
     fn locked<T>(&self, guarded: &mut Guarded, f: impl FnOnce(&mut Guarded) -> T) -> T {

@@ -8,6 +8,7 @@ mod blocking;
 mod cases;
 mod data;
 mod differential;
+mod http;
 mod kill;
 mod policy;
 mod protocol;

@@ -6,7 +6,7 @@ pub(super) mod delete;
 pub(super) mod deliver;
 mod group;
 mod idempotence;
-mod ids;
+pub(super) mod ids;
 mod info;
 mod pending;
 mod range;

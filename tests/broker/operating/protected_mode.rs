@@ -29,11 +29,24 @@ impl Isolated {
         Self { broker, scratch }
     }
 
-    fn redis_cli(&self, host: &str, arguments: &[&str]) -> String {
-        let (pid, port) = (self.broker.child.id(), self.scratch.port.number());
+    /// The start of a command line that runs in the broker's namespace.
+    fn enter(&self) -> Command {
         let mut command = Command::new("nsenter");
         command.args(["--user", "--net", "--preserve-credentials", "--target"]);
-        command.arg(pid.to_string()).arg(redis_cli_path());
+        command.arg(self.broker.child.id().to_string());
+        command
+    }
+
+    fn http_get(&self, host: &str, path: &str) -> String {
+        let request = format!("GET {path} HTTP/1.0\\r\\nHost: {host}\\r\\n\\r\\n");
+        let script = format!("exec 3<>/dev/tcp/{host}/8080; printf '{request}' >&3; cat <&3");
+        printed(self.enter().args(["bash", "-c", &script]))
+    }
+
+    fn redis_cli(&self, host: &str, arguments: &[&str]) -> String {
+        let port = self.scratch.port.number();
+        let mut command = self.enter();
+        command.arg(redis_cli_path());
         command.args(["--no-auth-warning", "-h", host, "-p", &port.to_string()]);
         printed(command.args(arguments))
     }
@@ -57,4 +70,19 @@ fn a_password_or_turning_protected_mode_off_lets_outsiders_in() {
     assert_eq!(broker.redis_cli(OUTSIDE, &["-a", "secret", "PING"]), "PONG");
     let broker = Isolated::start(&["--protected-mode", "no"]);
     assert_eq!(broker.redis_cli(OUTSIDE, &["PING"]), "PONG");
+}
+
+#[test]
+#[ignore = "needs iproute2 and root"]
+fn over_http_outsiders_get_only_the_health_check() {
+    let broker = Isolated::start(&["--http-port", "8080"]);
+    let refusal = broker.http_get(OUTSIDE, "/metrics");
+    assert!(
+        refusal.contains(" 403 ") && refusal.contains("--requirepass"),
+        "{refusal}"
+    );
+    assert!(broker.http_get(OUTSIDE, "/healthz").ends_with("ok"));
+    assert!(broker.http_get("127.0.0.1", "/metrics").contains(" 200 "));
+    let broker = Isolated::start(&["--http-port", "8080", "--protected-mode", "no"]);
+    assert!(broker.http_get(OUTSIDE, "/metrics").contains(" 200 "));
 }
