@@ -7,7 +7,8 @@
 //! the next one exists durably, and is synced before anything is written to the next.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use zerocopy::IntoBytes;
 
@@ -18,9 +19,14 @@ use super::{
 };
 
 /// A sync into blocks that were written before need not touch the file system's journal, which
-/// halves its time. Zeroing ahead doubles the bytes written, so it pays only for small batches.
-const ZERO_AHEAD_BELOW_BYTES: usize = 24 << 10;
-static ZEROS: [u8; 512 << 10] = [0; 512 << 10];
+/// halves its time. Zeroing ahead doubles the bytes written, so it pays only for batches that are
+/// small for their disk.
+const SMALL_BATCH_BYTES: usize = 24 << 10;
+const SMALL_BATCH_BYTES_IF_FAST: usize = 192 << 10;
+static ZEROS: [u8; 1 << 20] = [0; 1 << 20];
+/// A disk is fast while it takes no longer than this for a batch of up to this size.
+const FAST_TIME: Duration = Duration::from_micros(600);
+const FAST_BATCH_BYTES: usize = 256 << 10;
 const KEPT_BUFFER_BYTES: usize = 8 << 20;
 
 /// A log segment that can be appended to.
@@ -57,6 +63,7 @@ pub struct Log {
     idle_buffer: Vec<u8>,
     zeroed_to: usize,
     mean_batch_bytes: usize,
+    mean_batch_time: Duration,
     written: Position,
     written_sequence: u64,
     synced_sequence: u64,
@@ -84,6 +91,7 @@ impl Log {
             idle_buffer: Vec::new(),
             zeroed_to: 0,
             mean_batch_bytes: 0,
+            mean_batch_time: Duration::ZERO,
             written_sequence: next_sequence - 1,
             synced_sequence: next_sequence - 1,
             unmarked_sequence: next_sequence.checked_sub(1).filter(|&last| last > 0),
@@ -220,6 +228,10 @@ impl Log {
         self.close_frame();
         self.mean_batch_bytes = (self.mean_batch_bytes * 7 + self.backlog_bytes()) / 8;
         self.in_flight = Some(Arc::new(Batch {
+            is_quick: self.is_disk_fast()
+                && self.endings.is_empty()
+                && self.backlog_bytes() <= FAST_BATCH_BYTES,
+            time: OnceLock::new(),
             zeros: if sync { self.zeros_ahead() } else { 0..0 },
             end: self.head(),
             last_sequence: self.frames.next_sequence - 1,
@@ -240,9 +252,18 @@ impl Log {
         }
     }
 
+    fn is_disk_fast(&self) -> bool {
+        self.mean_batch_time <= FAST_TIME
+    }
+
     fn zeros_ahead(&mut self) -> Range<usize> {
         let end = self.offset();
-        if end < self.zeroed_to || self.mean_batch_bytes > ZERO_AHEAD_BELOW_BYTES {
+        let small_bytes = if self.is_disk_fast() {
+            SMALL_BATCH_BYTES_IF_FAST
+        } else {
+            SMALL_BATCH_BYTES
+        };
+        if end < self.zeroed_to || self.mean_batch_bytes > small_bytes {
             return 0..0;
         }
         self.zeroed_to = end + ZEROS.len().min(self.room());
@@ -254,6 +275,10 @@ impl Log {
         self.in_flight = None;
         self.written = batch.end;
         self.written_sequence = batch.last_sequence;
+        if batch.len_bytes() <= FAST_BATCH_BYTES {
+            // One slow sync is an accident; a few in a row are a slow disk.
+            self.mean_batch_time = (self.mean_batch_time * 7 + batch.time().min(FAST_TIME * 3)) / 8;
+        }
         if batch.sync {
             self.synced(batch.last_sequence);
         }
@@ -300,6 +325,8 @@ pub struct Batch {
     last: Extent,
     zeros: Range<usize>,
     sync: bool,
+    is_quick: bool,
+    time: OnceLock<Duration>,
     end: Position,
     last_sequence: u64,
 }
@@ -313,17 +340,35 @@ impl Batch {
             .sum()
     }
 
+<<<<<<< HEAD
     pub fn syncs(&self) -> bool {
         self.sync && !self.last.bytes.is_empty()
     }
 
     pub fn ends_segment(&self) -> bool {
         !self.endings.is_empty()
+=======
+    /// Whether writing it should take well under a millisecond.
+    pub fn is_quick(&self) -> bool {
+        self.is_quick
+    }
+
+    /// How long writing it took.
+    pub fn time(&self) -> Duration {
+        self.time.get().copied().unwrap_or_default()
+>>>>>>> 21400f4 (Sync quick batches on the event loop, and zero ahead on fast disks)
     }
 
     /// After an error the process must end: a retried sync can report success although the
     /// kernel has dropped the data.
     pub fn write(&self) -> Result<(), Error> {
+        let began = Instant::now();
+        self.write_extents()?;
+        self.time.get_or_init(|| began.elapsed());
+        Ok(())
+    }
+
+    fn write_extents(&self) -> Result<(), Error> {
         for Extent {
             file,
             offset,

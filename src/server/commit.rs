@@ -8,15 +8,12 @@ use crate::command::Broker;
 use crate::config::AppendFsync;
 use crate::log::{self, Batch};
 
-/// A small batch on a fast disk is written on the event loop, since handing it to a thread and back
-/// takes as long as the sync. Otherwise the loop goes on serving meanwhile.
-const INLINE_BYTES: usize = 16 << 10;
-const INLINE_TIME: Duration = Duration::from_micros(300);
+/// A batch is taken once a look at the sockets adds nothing to it, or after this many looks.
+const MAX_GATHERING_ROUNDS: usize = 4;
 const BACKGROUND_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Commits batches until the broker stops and all is synced.
 pub(super) async fn run(shared: Arc<Shared>) {
-    let mut recent_time = Duration::ZERO;
     loop {
         let mut is_stopping = false;
         let batch = shared.find_commit(|broker| {
@@ -26,12 +23,11 @@ pub(super) async fn run(shared: Arc<Shared>) {
                 .take_batch(broker.services.settings.appendfsync == AppendFsync::Always)
         });
         match batch {
-            Some(batch) => commit(&shared, batch, &mut recent_time).await,
+            Some(batch) => commit(&shared, batch).await,
             None if is_stopping => break,
             None => shared.commit_wanted.notified().await,
         }
-        // Lets every client that is ready add to the batch.
-        tokio::task::yield_now().await;
+        gather(&shared).await;
     }
     sync_written(&shared).await;
     let mark = shared.with(|broker| {
@@ -39,28 +35,35 @@ pub(super) async fn run(shared: Arc<Shared>) {
         broker.engine.take_batch(true)
     });
     if let Some(mark) = mark {
-        commit(&shared, mark, &mut recent_time).await;
+        commit(&shared, mark).await;
     }
 }
 
-async fn commit(shared: &Shared, batch: Arc<Batch>, recent_time: &mut Duration) {
-    let is_small = batch.len_bytes() <= INLINE_BYTES && !batch.ends_segment();
-    let write = move || {
-        let began = Instant::now();
-        batch.write().map(|()| (batch, began.elapsed()))
-    };
-    let (batch, time) = if is_small && *recent_time <= INLINE_TIME {
+/// Lets every client that is ready add to the batch.
+async fn gather(shared: &Shared) {
+    let backlog_bytes = || shared.with(|broker| broker.engine.log().backlog_bytes());
+    for _ in 0..MAX_GATHERING_ROUNDS {
+        let before = backlog_bytes();
+        tokio::task::yield_now().await;
+        if backlog_bytes() == before {
+            return;
+        }
+    }
+}
+
+/// A quick batch is written on the event loop, since handing it to a thread and back takes as long
+/// as the sync. Otherwise the loop goes on serving meanwhile.
+async fn commit(shared: &Shared, batch: Arc<Batch>) {
+    let is_quick = batch.is_quick();
+    let write = move || batch.write().map(|()| batch);
+    let batch = if is_quick {
         write().unwrap_or_else(|error| fail(&error))
     } else {
         off_loop(write).await
     };
     shared.commits.observe_batch(batch.len_bytes());
     if batch.syncs() {
-        shared.commits.observe_sync(time);
-    }
-    if is_small {
-        // One slow sync is an accident; a few in a row are a slow disk.
-        *recent_time = (*recent_time * 3 + time.min(INLINE_TIME * 3)) / 4;
+        shared.commits.observe_sync(batch.time());
     }
     let committed = shared.with(|broker| {
         broker.engine.finish_batch(batch);
