@@ -1,7 +1,7 @@
 //! Logging in, and what a client may do.
 
 use super::table::{self, Row};
-use super::{Args, Command, Context, Failure, Flags, Outcome};
+use super::{Args, Command, Context, Failure, Flags, Outcome, pubsub};
 use crate::acl::{Access, CATEGORIES, DEFAULT_USER, Subject, User};
 use crate::resp::Request;
 
@@ -58,6 +58,9 @@ pub(super) fn authorize(cx: &mut Context, row: &'static Row, request: Request) -
             "NOPERM User {} has no permissions to run the '{}' command",
             &[user.name().as_bytes(), command.name.as_bytes()],
         ));
+    }
+    if command.flags.has(Flags::CHANNELS) && !pubsub::may_use_channels(user, row, request) {
+        return Err(Failure::coded("NOPERM No permissions to access a channel"));
     }
     let may_access = |key| user.may_access(key, command.access);
     if user.has_all_keys() || command.keys_of(request).all(may_access) {

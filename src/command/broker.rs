@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 use super::blocking::BlockedClients;
 use super::client::{Client, Clients};
 use super::policy::PolicyRules;
+use super::pubsub::Topics;
+use super::script::Scripts;
 use super::{ClientKey, Context, Mailbox, Peer, Reply, Stats, Store, dispatch, table, transaction};
 use crate::acl::Users;
 use crate::config::{self, Settings};
@@ -35,6 +37,8 @@ pub struct Services {
     pub(super) policies: PolicyRules,
     pub(super) clients: Clients,
     pub(super) blocked: BlockedClients,
+    pub(super) topics: Topics,
+    pub(super) scripts: Scripts,
 }
 
 /// Why a client's turn ended.
@@ -72,6 +76,8 @@ impl Services {
             is_stopping: false,
             clients: Clients::default(),
             blocked: BlockedClients::default(),
+            topics: Topics::default(),
+            scripts: Scripts::default(),
             settings,
         })
     }
@@ -112,6 +118,7 @@ impl Broker {
                 .blocked
                 .release(client, &mut self.engine.waiters);
             transaction::end_watches(client, &mut self.engine);
+            self.services.topics.leave_all(client);
         }
     }
 
@@ -163,6 +170,9 @@ impl Broker {
             if now.abs_diff(began) > TURN_TIME || reply.held_bytes() > TURN_REPLY_BYTES {
                 return Flow::HasMore;
             }
+            if client.subscriptions.total() > 0 {
+                client.mailbox.move_pushes(reply);
+            }
             let word_bytes = self.services.settings.proto_max_bulk_len;
             let request = match requests.next(Limits {
                 word_bytes,
@@ -201,6 +211,7 @@ impl Broker {
         };
         let outcome = f(&mut cx);
         cx.reply.after = cx.reply.after.max(cx.store.seen());
+        Topics::release(&mut cx);
         self.engine.end_unit();
         outcome
     }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::Reply;
 use super::blocking::Blocked;
+use super::pubsub::Subscriptions;
 use super::transaction::Transaction;
 use crate::acl::User;
 use crate::engine::Watch;
@@ -38,6 +39,7 @@ pub struct Client {
     pub protocol: Protocol,
     pub transaction: Option<Transaction>,
     pub watches: Vec<Watch>,
+    pub subscriptions: Subscriptions,
     pub blocked: Option<Blocked>,
     /// The connection ends once its replies are sent.
     pub is_closing: bool,
@@ -74,6 +76,7 @@ impl Clients {
             protocol: Protocol::Resp2,
             transaction: None,
             watches: Vec::new(),
+            subscriptions: Subscriptions::default(),
             blocked: None,
             is_closing: false,
             mailbox: mailbox.clone(),
@@ -149,6 +152,14 @@ impl Mailbox {
             }
             !mail.is_dismissed
         })
+    }
+
+    /// Moves what has been pushed to the end of `reply`, so that it precedes the next answer.
+    pub(super) fn move_pushes(&self, reply: &mut Reply) {
+        if let Some(mut pushes) = self.inner.lock().0.pushes.take() {
+            reply.bytes.append(&mut pushes.bytes);
+            reply.after = reply.after.max(pushes.after);
+        }
     }
 
     /// Takes the mail, and has `waker` woken when there is more.

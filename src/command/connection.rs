@@ -1,6 +1,6 @@
 //! Commands about the connection itself.
 
-use super::{Args, Command, Context, Failure, Flags, Outcome, auth};
+use super::{Args, Command, Context, Failure, Flags, Outcome, auth, pubsub};
 use crate::resp::Protocol;
 use crate::state::DATABASES;
 
@@ -93,6 +93,11 @@ pub(super) fn client_name(name: &[u8]) -> Outcome<&[u8]> {
 
 fn ping(cx: &mut Context, args: Args) -> Outcome {
     match args.len() {
+        0 | 1 if pubsub::is_only_listening(cx.client) => {
+            cx.reply.array(2);
+            cx.reply.bulk("pong");
+            cx.reply.bulk(args.peek().unwrap_or_default());
+        }
         0 => cx.reply.status("PONG"),
         1 => echo(cx, args)?,
         _ => return Err(Failure::arity("ping")),

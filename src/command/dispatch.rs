@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::broker::wall_clock;
 use super::table::{self, Row};
-use super::{Args, Context, Failure, Flags, Outcome, auth, transaction};
+use super::{Args, Context, Failure, Flags, Outcome, auth, pubsub, transaction};
 use crate::resp::Request;
 
 /// How much of a client's words an unknown-command error repeats.
@@ -30,7 +30,9 @@ pub(super) fn handle(cx: &mut Context, request: Request, began: Duration) -> Dur
     };
     let flags = row.command.flags;
     let queues = cx.client.transaction.is_some() && !flags.has(Flags::UNQUEUED);
-    let admitted = check(cx, row, request).and_then(|()| admit(cx, flags, request.len_bytes()));
+    let admitted = check(cx, row, request)
+        .and_then(|()| pubsub::check_mode(cx.client, row))
+        .and_then(|()| admit(cx, flags, request.len_bytes()));
     match admitted.and_then(|()| {
         if queues {
             transaction::queue(cx, row, request)

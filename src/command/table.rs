@@ -23,6 +23,8 @@ const FAMILIES: &[(&str, &str, &[Command])] = &[
     ("generic", "keyspace", super::expiry::COMMANDS),
     ("server", "", super::server::COMMANDS),
     ("server", "", super::info::COMMANDS),
+    ("pubsub", "pubsub", super::pubsub::COMMANDS),
+    ("scripting", "scripting", super::script::COMMANDS),
     ("transactions", "transaction", transaction::COMMANDS),
     ("connection", "connection", connection::COMMANDS),
     ("connection", "connection", auth::COMMANDS),
@@ -41,6 +43,8 @@ impl Flags {
     pub const BLOCKING: Self = Self(1 << 4);
     pub const DANGEROUS: Self = Self(1 << 5);
     pub const ADMIN: Self = Self(1 << 6 | Self::DANGEROUS.0);
+    /// Names channels, for which the user needs permission.
+    pub const CHANNELS: Self = Self(1 << 16);
     pub const NO_AUTH: Self = Self(1 << 7);
     pub const NO_SCRIPT: Self = Self(1 << 8);
     /// Refused inside MULTI.

@@ -134,6 +134,17 @@ impl Engine {
         }
     }
 
+    /// Whether the log can take `bytes` more in a unit that has `written` some already.
+    pub fn admit_more(&self, written: usize, bytes: usize) -> Result<(), NoRoom> {
+        if bytes > self.log.room() && (written + bytes) as u64 > self.space.free_bytes / 2 {
+            Err(NoRoom::Disk)
+        } else if self.log.offset() + bytes > MAX_SEGMENT_BYTES {
+            Err(NoRoom::Transaction)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Whether a command that changes or removes data may run. On a full disk these draw on the
     /// reserve, and are refused only once that is gone too.
     pub fn admit_change(&self, bytes: usize) -> Result<(), NoRoom> {

@@ -33,7 +33,7 @@ impl Writer {
     }
 
     /// Line breaks become spaces, so that a client's text cannot end the line.
-    fn line(&mut self, kind: u8, text: &[u8]) {
+    pub fn line(&mut self, kind: u8, text: &[u8]) {
         self.bytes.push(kind);
         self.bytes.extend(text.iter().map(|&byte| {
             if matches!(byte, b'\r' | b'\n') {
@@ -53,17 +53,29 @@ impl Writer {
         self.integer(u8::from(value));
     }
 
+    pub fn double(&mut self, value: f64) {
+        let text = super::format_double(value);
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(text),
+            Protocol::Resp3 => self.line(b',', text.as_bytes()),
+        }
+    }
+
     pub fn bulk(&mut self, value: impl AsRef<[u8]>) {
         write_bulk(&mut self.bytes, value.as_ref());
     }
 
     /// Text for people, such as INFO's.
     pub fn verbatim(&mut self, text: &str) {
+        self.verbatim_as(*b"txt", text.as_bytes());
+    }
+
+    pub fn verbatim_as(&mut self, format: [u8; 3], text: &[u8]) {
         if !self.is_resp3() {
             return self.bulk(text);
         }
         write_header(&mut self.bytes, b'=', text.len() + 4);
-        [b"txt:", text.as_bytes(), b"\r\n"]
+        [&format[..], b":", text, b"\r\n"]
             .iter()
             .for_each(|part| self.bytes.extend_from_slice(part));
     }
@@ -87,6 +99,12 @@ impl Writer {
     #[inline]
     pub fn array(&mut self, len: usize) {
         write_header(&mut self.bytes, b'*', len);
+    }
+
+    /// The header of a message that is not the reply to a command.
+    pub fn push(&mut self, len: usize) {
+        let kind = if self.is_resp3() { b'>' } else { b'*' };
+        write_header(&mut self.bytes, kind, len);
     }
 
     pub fn map(&mut self, pairs: usize) {

@@ -1,0 +1,174 @@
+//! Who listens to what, and messages on their way to them.
+//!
+//! A message is held until its unit of the log ends, and then leaves only once that is committed.
+//! So a subscriber never hears of a change, or of part of a transaction, that a crash could undo.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::command::client::Client;
+use crate::command::{ClientKey, Context, Services};
+use crate::glob;
+use crate::resp::{Protocol, Writer};
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Channel,
+    Pattern,
+}
+
+impl Kind {
+    /// What comes before `subscribe`, `unsubscribe` and `message`.
+    pub(super) fn prefix(self) -> &'static str {
+        match self {
+            Self::Channel => "",
+            Self::Pattern => "p",
+        }
+    }
+}
+
+/// One client's side of [`Topics`].
+#[derive(Default)]
+pub struct Subscriptions {
+    names: [BTreeSet<Box<[u8]>>; 2],
+    held_bytes: usize,
+}
+
+impl Subscriptions {
+    pub fn names(&self, kind: Kind) -> &BTreeSet<Box<[u8]>> {
+        &self.names[kind as usize]
+    }
+
+    #[inline]
+    pub fn total(&self) -> usize {
+        self.names(Kind::Channel).len() + self.names(Kind::Pattern).len()
+    }
+}
+
+type Subscribers = BTreeMap<Box<[u8]>, BTreeSet<ClientKey>>;
+
+#[derive(Default)]
+pub struct Topics {
+    subscribers: [Subscribers; 2],
+    /// The messages of the unit in progress.
+    held: Vec<(ClientKey, Arc<Vec<u8>>)>,
+}
+
+impl Topics {
+    /// The channels or patterns that have subscribers.
+    pub fn of(&self, kind: Kind) -> &Subscribers {
+        &self.subscribers[kind as usize]
+    }
+
+    pub(super) fn join(&mut self, client: &mut Client, kind: Kind, name: &[u8]) {
+        client.subscriptions.names[kind as usize].insert(name.into());
+        let subscribers = self.subscribers[kind as usize].entry(name.into());
+        subscribers.or_default().insert(client.key);
+    }
+
+    pub(super) fn leave(&mut self, client: &mut Client, kind: Kind, name: &[u8]) {
+        client.subscriptions.names[kind as usize].remove(name);
+        let topics = &mut self.subscribers[kind as usize];
+        if let Some(subscribers) = topics.get_mut(name)
+            && subscribers.remove(&client.key)
+            && subscribers.is_empty()
+        {
+            topics.remove(name);
+        }
+    }
+
+    pub fn leave_all(&mut self, client: &mut Client) {
+        for kind in [Kind::Channel, Kind::Pattern] {
+            for name in std::mem::take(&mut client.subscriptions.names[kind as usize]) {
+                self.leave(client, kind, &name);
+            }
+        }
+    }
+
+    /// Posts the messages of a unit that is ending.
+    #[inline]
+    pub fn release(cx: &mut Context) {
+        if !cx.services.topics.held.is_empty() {
+            post_held(cx);
+        }
+    }
+}
+
+/// Holds a message for each subscription that it matches, and counts those.
+pub(super) fn publish(cx: &mut Context, channel: &[u8], payload: &[u8]) -> usize {
+    let Services {
+        topics,
+        clients,
+        settings,
+        ..
+    } = cx.services;
+    let [channels, patterns] = &topics.subscribers;
+    let direct = channels.get(channel).map(|keys| (None, keys));
+    let matching = (patterns.iter())
+        .filter(|(pattern, _)| glob::matches(pattern, channel))
+        .map(|(pattern, keys)| (Some(&**pattern), keys));
+    let mut receivers = 0;
+    for (pattern, keys) in direct.into_iter().chain(matching) {
+        receivers += keys.len();
+        let (mut resp2, mut resp3) = (None, None);
+        for &key in keys {
+            // The publisher is the one client that is checked out.
+            let client = clients.get_mut(key).unwrap_or(cx.client);
+            if client.subscriptions.held_bytes > settings.subscriber_buffer_limit {
+                dismiss(client);
+                continue;
+            }
+            let encoded = match client.protocol {
+                Protocol::Resp2 => &mut resp2,
+                Protocol::Resp3 => &mut resp3,
+            };
+            let message: &Arc<Vec<u8>> = encoded
+                .get_or_insert_with(|| encode(client.protocol, pattern, channel, payload).into());
+            client.subscriptions.held_bytes += message.len();
+            topics.held.push((key, message.clone()));
+        }
+    }
+    receivers
+}
+
+fn encode(protocol: Protocol, pattern: Option<&[u8]>, channel: &[u8], payload: &[u8]) -> Vec<u8> {
+    let bytes = Vec::with_capacity(channel.len() + payload.len() + 64);
+    let mut message = Writer { bytes, protocol };
+    let words: &[&[u8]] = match pattern {
+        None => &[b"message", channel, payload],
+        Some(pattern) => &[b"pmessage", pattern, channel, payload],
+    };
+    message.push(words.len());
+    words.iter().for_each(|word| message.bulk(word));
+    message.bytes
+}
+
+fn post_held(cx: &mut Context) {
+    let Services {
+        topics,
+        clients,
+        settings,
+        ..
+    } = cx.services;
+    let after = cx.store.engine.log().head();
+    for (key, message) in std::mem::take(&mut topics.held) {
+        let client = clients.get_mut(key).unwrap_or(cx.client);
+        client.subscriptions.held_bytes = 0;
+        if !client
+            .mailbox
+            .push(&message, after, settings.subscriber_buffer_limit)
+        {
+            dismiss(client);
+        }
+    }
+}
+
+fn dismiss(client: &mut Client) {
+    client.mailbox.post(|mail| mail.is_dismissed = true);
+    if !std::mem::replace(&mut client.is_closing, true) {
+        tracing::warn!(
+            "closed {}: its messages are over subscriber-buffer-limit",
+            client.peer.address
+        );
+    }
+}

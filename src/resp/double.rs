@@ -1,0 +1,19 @@
+//! Doubles as Redis prints them, since clients compare the text.
+
+/// The fewest digits that read back as the same number, with an exponent only far from one.
+pub fn format_double(value: f64) -> String {
+    if value.fract() == 0.0 && value.abs() <= (1u64 << 62) as f64 {
+        return format!("{value:.0}");
+    }
+    let scientific = format!("{value:e}");
+    let Some((digits, exponent)) = scientific.split_once('e') else {
+        return scientific.to_ascii_lowercase();
+    };
+    let exponent: i32 = exponent.parse().unwrap_or_default();
+    let decimals = digits.bytes().filter(u8::is_ascii_digit).count() as i32 - 1 - exponent;
+    if (-7..7).contains(&decimals) || (decimals > 0 && exponent.abs() < 4) {
+        value.to_string()
+    } else {
+        format!("{digits}e{exponent:+}")
+    }
+}
