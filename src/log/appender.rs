@@ -340,14 +340,10 @@ impl Batch {
             .sum()
     }
 
-<<<<<<< HEAD
     pub fn syncs(&self) -> bool {
         self.sync && !self.last.bytes.is_empty()
     }
 
-    pub fn ends_segment(&self) -> bool {
-        !self.endings.is_empty()
-=======
     /// Whether writing it should take well under a millisecond.
     pub fn is_quick(&self) -> bool {
         self.is_quick
@@ -356,7 +352,6 @@ impl Batch {
     /// How long writing it took.
     pub fn time(&self) -> Duration {
         self.time.get().copied().unwrap_or_default()
->>>>>>> 21400f4 (Sync quick batches on the event loop, and zero ahead on fast disks)
     }
 
     /// After an error the process must end: a retried sync can report success although the
