@@ -4,9 +4,6 @@ use std::ops::Bound;
 
 use crate::command::{Failure, Outcome, Reply};
 
-/// Whole numbers up to this size are written as integers.
-const MAX_INTEGER: f64 = (1u64 << 62) as f64;
-
 /// Any decimal number or infinity. One that is out of range is rounded.
 pub fn parse(word: &[u8]) -> Option<f64> {
     let number: f64 = str::from_utf8(word).ok()?.parse().ok()?;
@@ -38,35 +35,6 @@ pub fn parse_bound(word: &[u8]) -> Outcome<Bound<f64>> {
 pub fn write_score(reply: &mut Reply, score: Option<f64>) {
     match score {
         None => reply.null(),
-        Some(score) if score.fract() == 0.0 && score.abs() <= MAX_INTEGER => {
-            write_double(reply, itoa::Buffer::new().format(score as i64));
-        }
-        Some(score) => write_double(reply, &shortest(score)),
-    }
-}
-
-fn write_double(reply: &mut Reply, text: &str) {
-    if reply.is_resp3() {
-        for part in [",", text, "\r\n"] {
-            reply.bytes.extend_from_slice(part.as_bytes());
-        }
-    } else {
-        reply.bulk(text);
-    }
-}
-
-/// The fewest digits that read back as the score, with an exponent where Redis uses one.
-fn shortest(score: f64) -> String {
-    let scientific = format!("{score:e}");
-    let Some((mantissa, exponent)) = scientific.split_once('e') else {
-        return scientific;
-    };
-    let exponent: i32 = exponent.parse().unwrap_or_default();
-    let digits = mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
-    let last_digit_power = exponent + 1 - digits;
-    if (-6..=7).contains(&last_digit_power) || exponent.abs() < 4 {
-        score.to_string()
-    } else {
-        format!("{mantissa}e{exponent:+}")
+        Some(score) => reply.double(score),
     }
 }

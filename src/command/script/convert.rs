@@ -19,8 +19,7 @@ pub fn number(value: &Value) -> Option<f64> {
 pub fn word(value: &Value) -> Option<Vec<u8>> {
     match value {
         Value::String(text) => Some(text.as_bytes().to_vec()),
-        // Adding zero drops the sign of a negative zero.
-        other => number(other).map(|number| format_double(number + 0.0).into()),
+        other => number(other).map(|number| format_double(number).into()),
     }
 }
 
