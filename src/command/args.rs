@@ -67,6 +67,18 @@ impl<'a> Args<'a> {
         found
     }
 
+    /// The error for a subcommand's words that make no sense.
+    pub fn misuse(self) -> Failure {
+        let (parent, name) = (
+            self.request.word(0).unwrap_or_default(),
+            self.request.word(1).unwrap_or_default(),
+        );
+        Failure::quoting(
+            "ERR unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
+            &[name, &parent.to_ascii_uppercase()],
+        )
+    }
+
     pub fn finish(self) -> Outcome {
         if self.is_done() {
             Ok(())

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use super::broker::{milliseconds, wall_clock};
 use super::client::Client;
 use super::table::Row;
-use super::{Broker, ClientKey, Context, Reply, dispatch};
+use super::{Args, Broker, ClientKey, Context, Failure, Outcome, Reply, dispatch};
 use crate::engine::{Line, Ticket, Waiters};
 use crate::resp::OwnedRequest;
 use crate::state::{EntryId, Name};
@@ -30,6 +30,19 @@ pub struct Wait {
     pub on_timeout: fn(&mut Reply),
 }
 
+/// Reads a timeout in milliseconds, where 0 is none.
+pub fn parse_deadline(args: &mut Args, now_ms: u64) -> Outcome<Option<u64>> {
+    match args.integer_or("timeout is not an integer or out of range")? {
+        ..0 => Err(Failure::new("timeout is negative")),
+        0 => Ok(None),
+        // The clock is cut to whole milliseconds, so one more keeps the wait from being short.
+        ms => ms
+            .checked_add(now_ms as i64)
+            .map(|at_ms| Some(at_ms as u64 + 1))
+            .ok_or_else(|| Failure::new("timeout is out of range")),
+    }
+}
+
 /// What a command leaves for its next run.
 #[derive(Clone)]
 pub enum Resume {
@@ -39,6 +52,10 @@ pub enum Resume {
     Consumer(Name),
     /// A pop from a list needs only to know that it has waited.
     Pop,
+    /// WAIT has nothing to remember.
+    Replicas,
+    /// The frame that WAITAOF waits to see synced.
+    Sync { sequence: u64 },
     /// The request that SAVE waits for, and how often maintenance had failed before it.
     Checkpoint { request: u64, failures: u64 },
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::admin::monitor::{self, Monitors};
+use super::admin::slowlog::SlowLog;
 use super::blocking::BlockedClients;
 use super::client::{Client, Clients};
 use super::policy::PolicyRules;
@@ -31,12 +33,15 @@ pub struct Services {
     pub users: Arc<Users>,
     pub stats: Stats,
     pub started_ms: u64,
-    pub(super) run: super::info::Run,
     /// Set by SHUTDOWN or a signal. No command runs from then on.
     pub is_stopping: bool,
     pub(super) policies: PolicyRules,
     pub(super) clients: Clients,
     pub(super) blocked: BlockedClients,
+    pub(super) slowlog: SlowLog,
+    pub(super) monitors: Monitors,
+    /// When idle clients were last looked for.
+    pub(super) swept_ms: u64,
     pub(super) topics: Topics,
     pub(super) scripts: Scripts,
 }
@@ -72,7 +77,9 @@ impl Services {
             policies: PolicyRules::parse(&settings.policies)?,
             stats: Stats::default(),
             started_ms: milliseconds(wall_clock()),
-            run: super::info::Run::begin(),
+            slowlog: SlowLog::default(),
+            monitors: Monitors::default(),
+            swept_ms: 0,
             is_stopping: false,
             clients: Clients::default(),
             blocked: BlockedClients::default(),
@@ -117,6 +124,7 @@ impl Broker {
             self.services
                 .blocked
                 .release(client, &mut self.engine.waiters);
+            self.services.monitors.clients.remove(&key);
             transaction::end_watches(client, &mut self.engine);
             self.services.topics.leave_all(client);
         }
@@ -124,7 +132,11 @@ impl Broker {
 
     pub fn disconnect(&mut self, key: ClientKey) {
         self.retire(key);
-        self.services.clients.remove(key);
+        let Services { clients, stats, .. } = &mut self.services;
+        if let Some(client) = clients.get(key) {
+            stats.closed_traffic = client.add_traffic_to(stats.closed_traffic);
+        }
+        clients.remove(key);
     }
 
     pub fn client_count(&self) -> usize {
@@ -160,6 +172,7 @@ impl Broker {
         let began = wall_clock();
         let mut now = began;
         reply.protocol = client.protocol;
+        client.active_ms = milliseconds(began);
         loop {
             if client.is_closing || self.services.is_stopping {
                 return Flow::Closing;
@@ -210,6 +223,7 @@ impl Broker {
             wait: None,
         };
         let outcome = f(&mut cx);
+        monitor::release(&mut cx);
         cx.reply.after = cx.reply.after.max(cx.store.seen());
         Topics::release(&mut cx);
         self.engine.end_unit();

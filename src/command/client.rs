@@ -1,16 +1,19 @@
 //! What the broker keeps for each connection, and how it reaches one from elsewhere.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::task::Waker;
 
 use parking_lot::Mutex;
 
 use super::Reply;
+use super::admin::idle::Stillness;
 use super::blocking::Blocked;
+use super::broker::{milliseconds, wall_clock};
 use super::pubsub::Subscriptions;
+use super::table::Row;
 use super::transaction::Transaction;
-use crate::acl::User;
+use crate::acl::{DEFAULT_USER, User};
 use crate::engine::Watch;
 use crate::log::Position;
 use crate::resp::Protocol;
@@ -33,6 +36,13 @@ pub struct Client {
     pub id: u64,
     pub peer: Peer,
     pub name: Vec<u8>,
+    pub library_name: Vec<u8>,
+    pub library_version: Vec<u8>,
+    pub connected_ms: u64,
+    /// When its last turn began.
+    pub active_ms: u64,
+    pub last_command: Option<&'static Row>,
+    pub stillness: Stillness,
     /// None until the client has logged in.
     pub user: Option<Arc<User>>,
     pub db: u8,
@@ -44,6 +54,24 @@ pub struct Client {
     /// The connection ends once its replies are sent.
     pub is_closing: bool,
     pub mailbox: Arc<Mailbox>,
+}
+
+impl Client {
+    /// Until it logs in, a client counts as the default user.
+    pub fn user_name(&self) -> &str {
+        self.user.as_deref().map_or(DEFAULT_USER, User::name)
+    }
+
+    /// Runs no more of its commands, and has its connection closed.
+    pub fn dismiss(&mut self) {
+        self.is_closing = true;
+        self.mailbox.post(|mail| mail.is_dismissed = true);
+    }
+
+    pub fn add_traffic_to(&self, [received, sent]: [u64; 2]) -> [u64; 2] {
+        let own = self.mailbox.traffic();
+        [received + own[0], sent + own[1]]
+    }
 }
 
 /// Every client. One that is running commands is checked out meanwhile.
@@ -65,12 +93,19 @@ impl Clients {
             ClientKey(self.slots.len() - 1)
         });
         self.last_id += 1;
+        let now_ms = milliseconds(wall_clock());
         let mailbox = Arc::<Mailbox>::default();
         self.check_in(Box::new(Client {
             key,
             id: self.last_id,
             peer,
             name: Vec::new(),
+            library_name: Vec::new(),
+            library_version: Vec::new(),
+            connected_ms: now_ms,
+            active_ms: now_ms,
+            last_command: None,
+            stillness: Stillness::default(),
             user,
             db: 0,
             protocol: Protocol::Resp2,
@@ -109,6 +144,10 @@ impl Clients {
     pub fn iter(&self) -> impl Iterator<Item = &Client> {
         self.slots.iter().flatten().map(Box::as_ref)
     }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Client> {
+        self.slots.iter_mut().flatten().map(Box::as_mut)
+    }
 }
 
 /// What has come for a connection since it last looked.
@@ -128,6 +167,8 @@ pub struct Mailbox {
     inner: Mutex<(Mail, Option<Waker>)>,
     /// What the connection has collected or answered, and its socket has not taken yet.
     unsent_bytes: AtomicUsize,
+    received_bytes: AtomicU64,
+    sent_bytes: AtomicU64,
 }
 
 impl Mailbox {
@@ -172,6 +213,23 @@ impl Mailbox {
             ..Mail::default()
         };
         std::mem::replace(&mut inner.0, left)
+    }
+
+    /// The bytes that the connection has received and sent.
+    pub fn traffic(&self) -> [u64; 2] {
+        [&self.received_bytes, &self.sent_bytes].map(|bytes| bytes.load(Relaxed))
+    }
+
+    pub fn count_received(&self, bytes: usize) {
+        self.received_bytes.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub fn set_sent_bytes(&self, bytes: u64) {
+        self.sent_bytes.store(bytes, Relaxed);
+    }
+
+    pub fn unsent_bytes(&self) -> usize {
+        self.unsent_bytes.load(Relaxed)
     }
 
     pub fn set_unsent_bytes(&self, bytes: usize) {

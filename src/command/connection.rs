@@ -23,6 +23,18 @@ pub const COMMANDS: &[Command] = &[
     Command::new("select", 2, select, &[Flags::FAST])
         .doc("index", "Chooses one of the 16 databases."),
     Command::new(
+        "reset",
+        1,
+        reset,
+        &[
+            Flags::FAST,
+            Flags::NO_AUTH,
+            Flags::NO_SCRIPT,
+            Flags::UNQUEUED,
+        ],
+    )
+    .doc("", "Puts the connection back as it began, and logs it out."),
+    Command::new(
         "quit",
         -1,
         quit,
@@ -124,6 +136,20 @@ pub(super) fn database_index(index: i32) -> Outcome<u8> {
         .ok()
         .filter(|&index| usize::from(index) < DATABASES);
     index.ok_or_else(|| Failure::new("DB index is out of range"))
+}
+
+fn reset(cx: &mut Context, _: Args) -> Outcome {
+    cx.client.transaction = None;
+    super::transaction::end_watches(cx.client, cx.store.engine);
+    cx.services.topics.leave_all(cx.client);
+    cx.services.monitors.clients.remove(&cx.client.key);
+    cx.client.mailbox.move_pushes(cx.reply);
+    cx.client.name.clear();
+    cx.client.user = cx.services.users.anonymous().cloned();
+    (cx.client.protocol, cx.reply.protocol) = (Protocol::Resp2, Protocol::Resp2);
+    cx.select(0);
+    cx.reply.status("RESET");
+    Ok(())
 }
 
 fn quit(cx: &mut Context, _: Args) -> Outcome {

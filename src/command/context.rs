@@ -27,6 +27,17 @@ impl Context<'_> {
         }
     }
 
+    /// Every client, this one included.
+    pub fn all_clients(&self) -> impl Iterator<Item = &Client> {
+        self.services.clients.iter().chain([&*self.client])
+    }
+
+    /// Bytes received and sent by the connections that are open.
+    pub fn open_traffic(&self) -> [u64; 2] {
+        self.all_clients()
+            .fold([0; 2], |sum, client| client.add_traffic_to(sum))
+    }
+
     pub fn select(&mut self, db: u8) {
         (self.client.db, self.store.db) = (db, db);
     }

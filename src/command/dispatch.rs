@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::admin::{monitor, slowlog};
 use super::broker::wall_clock;
 use super::table::{self, Row};
 use super::{Args, Context, Failure, Flags, Outcome, auth, pubsub, transaction};
@@ -28,6 +29,7 @@ pub(super) fn handle(cx: &mut Context, request: Request, began: Duration) -> Dur
             return began;
         }
     };
+    cx.client.last_command = Some(row);
     let flags = row.command.flags;
     let queues = cx.client.transaction.is_some() && !flags.has(Flags::UNQUEUED);
     let admitted = check(cx, row, request)
@@ -110,11 +112,15 @@ pub(super) fn execute(
     request: Request,
     began: Duration,
 ) -> Duration {
-    run(cx, row, request);
+    if cx.services.monitors.clients.is_empty() {
+        run(cx, row, request);
+    } else {
+        monitor::run_in_view(cx, row, request);
+    }
     let ended = wall_clock();
-    cx.services
-        .stats
-        .count_call(row, ended.saturating_sub(began));
+    let took = ended.saturating_sub(began);
+    cx.services.stats.count_call(row, took);
+    slowlog::consider(cx, row, request, ended, took);
     ended
 }
 

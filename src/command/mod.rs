@@ -4,6 +4,7 @@
 //! knows nothing of sockets or files. One that fails has its partial reply taken back, so it
 //! must not fail after it has committed a record.
 
+mod admin;
 mod args;
 mod auth;
 mod blocking;
@@ -15,14 +16,12 @@ mod data;
 mod dispatch;
 mod expiry;
 mod failure;
-mod info;
 mod keys;
 mod policy;
 mod pubsub;
 mod render;
 mod reply;
 mod script;
-mod server;
 mod stats;
 mod store;
 mod stream;

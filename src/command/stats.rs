@@ -13,6 +13,10 @@ pub struct Stats {
     pub connections: u64,
     pub rejected_connections: u64,
     pub expired_keys: u64,
+    /// Bytes received and sent by connections that have closed.
+    pub(super) closed_traffic: [u64; 2],
+    /// What open connections had moved when the counters were last reset.
+    pub(super) uncounted_traffic: [u64; 2],
     /// By [`Row::index`].
     pub commands: Vec<CommandStats>,
     pub errors: BTreeMap<String, u64>,
@@ -32,6 +36,8 @@ impl Default for Stats {
             connections: 0,
             rejected_connections: 0,
             expired_keys: 0,
+            closed_traffic: [0; 2],
+            uncounted_traffic: [0; 2],
             commands: vec![CommandStats::default(); table::rows().len()],
             errors: BTreeMap::new(),
         }
@@ -39,6 +45,13 @@ impl Default for Stats {
 }
 
 impl Stats {
+    /// Bytes received and sent, given those of the connections that are open.
+    pub(super) fn traffic(&self, open: [u64; 2]) -> [u64; 2] {
+        [0, 1].map(|way| {
+            (self.closed_traffic[way] + open[way]).saturating_sub(self.uncounted_traffic[way])
+        })
+    }
+
     #[inline]
     pub(super) fn count_call(&mut self, row: &Row, time: Duration) {
         let command = &mut self.commands[row.index];

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 
 use super::data::{hash, list, sorted_set, string};
-use super::{Args, Context, Outcome, auth, connection, keys, policy, stream, transaction};
+use super::{Args, Context, Outcome, admin, auth, connection, keys, policy, stream, transaction};
 use crate::acl::Access;
 use crate::resp::Request;
 
@@ -21,13 +21,19 @@ const FAMILIES: &[(&str, &str, &[Command])] = &[
     ("list", "list", list::COMMANDS),
     ("generic", "keyspace", keys::COMMANDS),
     ("generic", "keyspace", super::expiry::COMMANDS),
-    ("server", "", super::server::COMMANDS),
-    ("server", "", super::info::COMMANDS),
     ("pubsub", "pubsub", super::pubsub::COMMANDS),
     ("scripting", "scripting", super::script::COMMANDS),
     ("transactions", "transaction", transaction::COMMANDS),
     ("connection", "connection", connection::COMMANDS),
     ("connection", "connection", auth::COMMANDS),
+    ("connection", "connection", admin::clients::COMMANDS),
+    ("server", "", admin::info::COMMANDS),
+    ("server", "", admin::config::COMMANDS),
+    ("server", "", admin::server::COMMANDS),
+    ("server", "connection", admin::wait::COMMANDS),
+    ("server", "", admin::slowlog::COMMANDS),
+    ("server", "", admin::monitor::COMMANDS),
+    ("server", "connection", admin::catalog::COMMANDS),
     ("server", "", auth::ACL_COMMANDS),
 ];
 

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::admin::idle;
 use super::broker::{milliseconds, wall_clock};
 use super::{Broker, Store, policy};
 use crate::state::{Change, Name};
@@ -20,6 +21,7 @@ impl Broker {
             .databases()
             .filter_map(|(_, database)| database.next_due_ms());
         keys.chain(self.services.blocked.next_alarm_ms())
+            .chain(idle::next_sweep_ms(&self.services))
             .min()
             .filter(|_| !self.services.is_stopping)
     }
@@ -28,6 +30,7 @@ impl Broker {
     pub fn run_timers(&mut self) {
         let began = wall_clock();
         let mut now = began;
+        idle::sweep_if_due(&mut self.services, milliseconds(now));
         while now.abs_diff(began) < SLICE_TIME && !self.services.is_stopping {
             let rang = self.ring_alarm(milliseconds(now));
             let tended = self.tend_next_key(milliseconds(now));

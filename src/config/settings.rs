@@ -66,7 +66,7 @@ settings! {
     /// Most clients connected at once.
     "maxclients" maxclients: usize = 10_000, Integer(1..=u32::MAX as i64);
     /// Seconds after which an idle client is disconnected; 0 is never.
-    "timeout" timeout: u64 = 0, Integer(0..=i32::MAX as i64);
+    "timeout" timeout: u64 = 0, Integer(0..=i32::MAX as i64), live;
     /// Seconds of silence before TCP keepalive probes start; 0 turns them off.
     "tcp-keepalive" tcp_keepalive: u64 = 300, Integer(0..=32_767);
     /// Connections that may wait to be accepted.
@@ -150,7 +150,7 @@ pub struct Declaration {
     pub name: &'static str,
     pub doc: &'static str,
     live: bool,
-    secret: bool,
+    pub secret: bool,
     pub(super) assign: fn(&mut Settings, &Directive) -> Result<(), String>,
     show: fn(&Settings) -> Option<String>,
 }

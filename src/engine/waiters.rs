@@ -180,6 +180,10 @@ impl Waiters {
         }
     }
 
+    pub fn awaits_progress(&self) -> bool {
+        !self.progress.tickets.is_empty()
+    }
+
     pub(super) fn wake_on_progress(&mut self) {
         self.progress.wake(&mut self.woken, || Line::Progress);
     }

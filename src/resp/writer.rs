@@ -107,6 +107,11 @@ impl Writer {
         write_header(&mut self.bytes, kind, len);
     }
 
+    pub fn set(&mut self, len: usize) {
+        let kind = if self.is_resp3() { b'~' } else { b'*' };
+        write_header(&mut self.bytes, kind, len);
+    }
+
     pub fn map(&mut self, pairs: usize) {
         if self.is_resp3() {
             write_header(&mut self.bytes, b'%', pairs)

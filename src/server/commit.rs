@@ -72,13 +72,17 @@ async fn commit(shared: &Shared, batch: Arc<Batch>) {
     shared.gate.advance(committed);
 }
 
-/// Syncs for `appendfsync everysec`. In every mode, it also marks the end of an idle log as synced.
+/// Syncs for `appendfsync everysec` and for WAITAOF. In every mode, it also marks the end of an idle
+/// log as synced.
 pub(super) async fn sync_every_second(shared: Arc<Shared>) {
-    let mode = |broker: &mut Broker| broker.services.settings.appendfsync;
+    let wants_sync = |broker: &mut Broker| {
+        broker.services.settings.appendfsync != AppendFsync::No
+            || broker.engine.waiters.awaits_progress()
+    };
     let mut tick = tokio::time::interval(BACKGROUND_SYNC_INTERVAL);
     loop {
         tick.tick().await;
-        if shared.with(mode) != AppendFsync::No {
+        if shared.with(wants_sync) {
             sync_written(&shared).await;
         }
         shared.with(|broker| broker.engine.mark_synced());

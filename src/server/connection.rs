@@ -158,6 +158,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
     fn poll_send(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
         let socket = Pin::new(&mut *self.socket);
         let sent = self.outbox.poll_send(cx, socket, &self.shared.gate);
+        self.mailbox.set_sent_bytes(self.outbox.total_sent_bytes);
         self.mailbox.set_unsent_bytes(self.outbox.unsent_bytes());
         sent
     }
@@ -170,6 +171,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         std::task::ready!(Pin::new(&mut *self.socket).poll_read(cx, &mut room))?;
         let len = room.filled().len();
         self.requests.filled(len);
+        self.mailbox.count_received(len);
         self.has_input_ended = len == 0;
         if len > 0 && self.flow == Flow::NeedsInput {
             self.flow = Flow::HasMore;

@@ -26,6 +26,7 @@ pub struct Outbox {
     /// The bytes being sent, and how many have been.
     piece: Vec<u8>,
     sent: usize,
+    pub total_sent_bytes: u64,
     /// The first reply and the piece, while another thread renders one into the other.
     rendering: Option<JoinHandle<(Reply, Vec<u8>)>>,
     needs_flush: bool,
@@ -70,7 +71,10 @@ impl Outbox {
             while self.sent < self.piece.len() {
                 match ready!(socket.as_mut().poll_write(cx, &self.piece[self.sent..]))? {
                     0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                    len => self.sent += len,
+                    len => {
+                        self.sent += len;
+                        self.total_sent_bytes += len as u64;
+                    }
                 }
                 self.needs_flush = true;
             }

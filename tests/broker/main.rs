@@ -4,11 +4,14 @@ mod copy;
 mod operating;
 pub mod support;
 
+mod admin;
 mod blocking;
 mod cases;
+mod catalog;
 mod data;
 mod differential;
 mod http;
+mod keys;
 mod kill;
 mod lua;
 mod policy;

@@ -164,11 +164,11 @@ fn post_held(cx: &mut Context) {
 }
 
 fn dismiss(client: &mut Client) {
-    client.mailbox.post(|mail| mail.is_dismissed = true);
-    if !std::mem::replace(&mut client.is_closing, true) {
+    if !client.is_closing {
         tracing::warn!(
             "closed {}: its messages are over subscriber-buffer-limit",
             client.peer.address
         );
     }
+    client.dismiss();
 }

@@ -27,7 +27,7 @@ impl<'a> Position<'a> {
                     }
                     count => position.entries_read = u64::try_from(count).ok(),
                 },
-                _ => return Err(misuse(args)),
+                _ => return Err(args.misuse()),
             }
         }
         Ok(position)
@@ -51,18 +51,6 @@ impl<'a> Position<'a> {
             entries_read: self.entries_read.map(|read| read.min(added)),
         })
     }
-}
-
-/// The error for a subcommand's words that make no sense.
-pub fn misuse(args: Args) -> Failure {
-    let (parent, name) = (
-        args.request().word(0).unwrap_or_default(),
-        args.request().word(1).unwrap_or_default(),
-    );
-    Failure::quoting(
-        "ERR unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
-        &[name, &parent.to_ascii_uppercase()],
-    )
 }
 
 fn no_key() -> Failure {
@@ -92,7 +80,7 @@ pub fn create(cx: &mut Context, mut args: Args) -> Outcome {
     if stream.is_none() && !position.makes_stream {
         return Err(no_key());
     } else if args.len() > 4 {
-        return Err(misuse(args));
+        return Err(args.misuse());
     }
     let change = position.in_stream(stream, ids::parse_id)?;
     match stream.map(|stream| stream.group(name)) {
@@ -115,7 +103,7 @@ pub fn setid(cx: &mut Context, mut args: Args) -> Outcome {
     let position = Position::parse(args, false)?;
     let (stream, _) = find(&cx.store, key, name)?;
     if args.len() > 3 {
-        return Err(misuse(args));
+        return Err(args.misuse());
     }
     let change = position.in_stream(Some(stream), |id| ids::parse_bound(id, 0))?;
     cx.store.commit_group(key, name, change);

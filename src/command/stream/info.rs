@@ -1,6 +1,6 @@
 //! XINFO. Some clients read these replies by position, so the fields are exactly Redis's.
 
-use super::group::{group_of, misuse};
+use super::group::group_of;
 use super::pending::owner_name;
 use crate::command::{Args, Context, Outcome, Reply, Store};
 use crate::state::EntryId;
@@ -19,7 +19,7 @@ pub fn stream(cx: &mut Context, mut args: Args) -> Outcome {
         false => args
             .finish()
             .map(|()| DEFAULT_FULL_COUNT)
-            .map_err(|_| misuse(args))?,
+            .map_err(|_| args.misuse())?,
     };
     let (entries, idempotence) = (&stream.entries, &stream.idempotence);
     let first = entries.first(store.segments())?;

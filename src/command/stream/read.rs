@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::deliver::Reader;
 use super::{parse_id, range};
 use crate::command::args::Keyword;
-use crate::command::blocking::{Resume, Wait};
+use crate::command::blocking::{Resume, Wait, parse_deadline};
 use crate::command::reply::Mark;
 use crate::command::{Args, Context, Failure, Outcome, Reply};
 use crate::engine::Line;
@@ -122,18 +122,6 @@ impl<'a> Options<'a> {
             resume: resume(),
             on_timeout: |reply| reply.null_array(),
         });
-    }
-}
-
-fn parse_deadline(args: &mut Args, now_ms: u64) -> Outcome<Option<u64>> {
-    match args.integer_or("timeout is not an integer or out of range")? {
-        ..0 => Err(Failure::new("timeout is negative")),
-        0 => Ok(None),
-        // The clock is cut to whole milliseconds, so one more keeps the wait from being short.
-        ms => ms
-            .checked_add(now_ms as i64)
-            .map(|at_ms| Some(at_ms as u64 + 1))
-            .ok_or_else(|| Failure::new("timeout is out of range")),
     }
 }
 

@@ -1,15 +1,35 @@
-//! Commands about the server as a whole: its clock, its checkpoints and its end.
+//! Commands about the server as a whole: its clock, its role, its memory, its checkpoints and its end.
 
-use super::blocking::{Resume, Wait};
-use super::broker::wall_clock;
-use super::{Args, Command, Context, Failure, Flags, Outcome};
+use super::ADMIN;
+use crate::acl::Access;
+use crate::command::blocking::{Resume, Wait};
+use crate::command::broker::wall_clock;
+use crate::command::{Args, Command, Context, Failure, Flags, Outcome};
 use crate::engine::Line;
 
-const ADMIN: &[Flags] = &[Flags::ADMIN, Flags::NO_SCRIPT];
 const ADMIN_ALONE: &[Flags] = &[Flags::ADMIN, Flags::NO_SCRIPT, Flags::NO_MULTI];
 
 pub const COMMANDS: &[Command] = &[
     Command::new("time", 1, time, &[Flags::FAST]).doc("", "Gives the server's clock."),
+    Command::new(
+        "role",
+        1,
+        role,
+        &[Flags::FAST, Flags::ADMIN, Flags::NO_SCRIPT],
+    )
+    .doc("", "Says that this is a master with no replicas."),
+    Command::container(
+        "memory",
+        &[
+            Command::new("memory|usage", -3, memory_usage, &[Flags::READ])
+                .key(2, Access::METADATA)
+                .doc(
+                    "key [SAMPLES count]",
+                    "Estimates a key's bytes, in memory and on disk together.",
+                ),
+            Command::help("memory|help"),
+        ],
+    ),
     Command::new("save", 1, save, ADMIN_ALONE).doc(
         "",
         "Writes a checkpoint, and waits for it. Other clients carry on.",
@@ -31,6 +51,28 @@ fn time(cx: &mut Context, _: Args) -> Outcome {
     cx.reply.array(2);
     cx.reply.bulk(now.as_secs().to_string());
     cx.reply.bulk(now.subsec_micros().to_string());
+    Ok(())
+}
+
+fn role(cx: &mut Context, _: Args) -> Outcome {
+    cx.reply.array(3);
+    cx.reply.bulk("master");
+    cx.reply.integer(0);
+    cx.reply.array(0);
+    Ok(())
+}
+
+/// The size is kept up to date, so there is nothing to sample.
+fn memory_usage(cx: &mut Context, mut args: Args) -> Outcome {
+    let key = args.bytes()?;
+    while args.take_if("SAMPLES") {
+        args.unsigned("syntax error")?;
+    }
+    args.finish()?;
+    match cx.store.object(key).map(|object| object.footprint()) {
+        Some(size) => cx.reply.integer(size.heap_bytes + size.disk_bytes),
+        None => cx.reply.null(),
+    }
     Ok(())
 }
 
@@ -79,13 +121,16 @@ fn bgrewriteaof(cx: &mut Context, _: Args) -> Outcome {
 }
 
 fn lastsave(cx: &mut Context, _: Args) -> Outcome {
-    cx.reply.integer(
-        cx.services
-            .run
-            .last_save(&cx.store.engine.progress)
-            .as_secs(),
-    );
+    let seconds = last_save_seconds(cx);
+    cx.reply.integer(seconds);
     Ok(())
+}
+
+/// Start-up counts, as all that it recovered is on disk.
+pub(super) fn last_save_seconds(cx: &Context) -> u64 {
+    let saved = cx.store.engine.progress.checkpointed_at;
+    let saved = saved.and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
+    saved.map_or(cx.services.started_ms / 1000, |at| at.as_secs())
 }
 
 /// The log already holds everything, so the options change nothing. Success has no reply.

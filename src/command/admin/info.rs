@@ -1,12 +1,15 @@
 //! INFO. A field that has Redis's name has Redis's meaning, and every figure is measured.
 
 use std::fmt::{Display, Write};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::LazyLock;
 
-use super::broker::wall_clock;
-use super::connection::REDIS_VERSION;
-use super::{Args, Command, Context, Flags, Outcome, table};
-use crate::engine::Progress;
+use super::process;
+use super::server::last_save_seconds;
+use crate::command::broker::wall_clock;
+use crate::command::client::Client;
+use crate::command::connection::REDIS_VERSION;
+use crate::command::pubsub::Kind;
+use crate::command::{Args, Command, Context, Flags, Outcome, table};
 
 pub const COMMANDS: &[Command] = &[Command::new("info", -1, info, &[Flags::DANGEROUS])
     .doc("[section [section ...]]", "Gives figures about the server.")];
@@ -17,38 +20,22 @@ type Section = fn(&Context, &mut Report);
 const SECTIONS: &[(&str, bool, Section)] = &[
     ("Server", true, server),
     ("Clients", true, clients),
+    ("Memory", true, memory),
     ("Persistence", true, persistence),
+    ("Stats", true, stats),
+    ("Replication", true, replication),
+    ("CPU", true, cpu),
     ("Commandstats", false, commandstats),
     ("Errorstats", true, errorstats),
+    ("Cluster", true, |_, report| {
+        report.flag("cluster_enabled", false)
+    }),
     ("Keyspace", true, keyspace),
 ];
 
-/// This run of the process.
-pub struct Run {
-    id: String,
-    began: Instant,
-    began_at: Duration,
-}
-
-impl Run {
-    pub fn begin() -> Self {
-        let id: [u8; 20] = std::array::from_fn(|_| fastrand::u8(..));
-        Self {
-            id: hex::encode(id),
-            began: Instant::now(),
-            began_at: wall_clock(),
-        }
-    }
-
-    /// Since the Unix epoch. Start-up counts, as all that it recovered is on disk.
-    pub fn last_save(&self, progress: &Progress) -> Duration {
-        let since_epoch = |at: SystemTime| at.duration_since(SystemTime::UNIX_EPOCH).ok();
-        progress
-            .checkpointed_at
-            .and_then(since_epoch)
-            .unwrap_or(self.began_at)
-    }
-}
+/// Tells this run of the process from every other.
+static RUN_ID: LazyLock<String> =
+    LazyLock::new(|| hex::encode([(); 20].map(|()| fastrand::u8(..))));
 
 #[derive(Default)]
 struct Report(String);
@@ -56,6 +43,21 @@ struct Report(String);
 impl Report {
     fn field(&mut self, name: impl Display, value: impl Display) {
         _ = write!(self.0, "{name}:{value}\r\n");
+    }
+
+    /// Also as `name_human`, such as 1.50M.
+    fn bytes(&mut self, name: &str, bytes: u64) {
+        self.field(name, bytes);
+        let power = bytes.checked_ilog(1024).unwrap_or(0);
+        let (size, unit) = (
+            bytes as f64 / 1024u64.pow(power) as f64,
+            b"BKMGTPE"[power as usize],
+        );
+        let decimals = if power == 0 { 0 } else { 2 };
+        self.field(
+            format_args!("{name}_human"),
+            format_args!("{size:.decimals$}{}", char::from(unit)),
+        );
     }
 
     fn flag(&mut self, name: &str, value: bool) {
@@ -83,8 +85,8 @@ fn info(cx: &mut Context, args: Args) -> Outcome {
 }
 
 fn server(cx: &Context, report: &mut Report) {
-    let (run, settings) = (&cx.services.run, &cx.services.settings);
-    let uptime = run.began.elapsed().as_secs();
+    let settings = &cx.services.settings;
+    let uptime = cx.store.now_ms.saturating_sub(cx.services.started_ms) / 1000;
     report.field("redis_version", REDIS_VERSION);
     report.field("server_name", "millrace");
     report.field("millrace_version", env!("CARGO_PKG_VERSION"));
@@ -95,7 +97,7 @@ fn server(cx: &Context, report: &mut Report) {
     );
     report.field("arch_bits", usize::BITS);
     report.field("process_id", std::process::id());
-    report.field("run_id", &run.id);
+    report.field("run_id", &*RUN_ID);
     report.field(
         "tcp_port",
         if settings.port == 0 {
@@ -115,8 +117,72 @@ fn clients(cx: &Context, report: &mut Report) {
     report.field("connected_clients", cx.services.clients.count());
     report.field("maxclients", cx.services.settings.maxclients);
     report.field("blocked_clients", cx.services.blocked.count());
+    let count = |test: fn(&Client) -> bool| cx.all_clients().filter(|client| test(client)).count();
+    report.field(
+        "pubsub_clients",
+        count(|client| client.subscriptions.total() > 0),
+    );
+    report.field(
+        "watching_clients",
+        count(|client| !client.watches.is_empty()),
+    );
     report.field("total_blocking_keys", blocking_keys);
     report.field("total_blocking_keys_on_nokey", group_keys);
+}
+
+fn memory(cx: &Context, report: &mut Report) {
+    let (dataset, process) = (
+        cx.store.engine.state().footprint().heap_bytes,
+        process::memory(),
+    );
+    report.bytes(
+        "used_memory",
+        process
+            .as_ref()
+            .map_or(dataset, |process| process.heap_bytes),
+    );
+    if let Some(process) = process {
+        report.bytes("used_memory_rss", process.resident_bytes);
+    }
+    // This is the figure that `maxmemory` limits.
+    report.field("used_memory_dataset", dataset);
+    report.bytes("maxmemory", cx.services.settings.maxmemory);
+    report.field("maxmemory_policy", "noeviction");
+}
+
+fn stats(cx: &Context, report: &mut Report) {
+    let (stats, topics) = (&cx.services.stats, &cx.services.topics);
+    let [received, sent] = stats.traffic(cx.open_traffic());
+    report.field("total_connections_received", stats.connections);
+    report.field(
+        "total_commands_processed",
+        stats
+            .commands
+            .iter()
+            .map(|command| command.calls)
+            .sum::<u64>(),
+    );
+    report.field("total_net_input_bytes", received);
+    report.field("total_net_output_bytes", sent);
+    report.field("rejected_connections", stats.rejected_connections);
+    report.field("expired_keys", stats.expired_keys);
+    report.field("evicted_keys", 0);
+    report.field("pubsub_channels", topics.of(Kind::Channel).len());
+    report.field("pubsub_patterns", topics.of(Kind::Pattern).len());
+    report.field("total_error_replies", stats.errors.values().sum::<u64>());
+}
+
+fn replication(_: &Context, report: &mut Report) {
+    report.field("role", "master");
+    report.field("connected_slaves", 0);
+    report.field("master_repl_offset", 0);
+}
+
+fn cpu(_: &Context, report: &mut Report) {
+    if let Some((user, system)) = process::cpu_seconds() {
+        report.field("used_cpu_sys", format_args!("{system:.6}"));
+        report.field("used_cpu_user", format_args!("{user:.6}"));
+    }
 }
 
 fn persistence(cx: &Context, report: &mut Report) {
@@ -132,10 +198,7 @@ fn persistence(cx: &Context, report: &mut Report) {
     report.field("loading", 0);
     report.field("async_loading", 0);
     report.flag("rdb_bgsave_in_progress", is_busy);
-    report.field(
-        "rdb_last_save_time",
-        cx.services.run.last_save(progress).as_secs(),
-    );
+    report.field("rdb_last_save_time", last_save_seconds(cx));
     report.field("rdb_last_bgsave_status", status);
     report.field("aof_enabled", 1);
     report.flag("aof_rewrite_in_progress", is_busy);
