@@ -9,6 +9,7 @@ pub mod engine;
 pub mod glob;
 pub mod http;
 pub mod log;
+pub mod offline;
 pub mod remote;
 pub mod resp;
 pub mod server;

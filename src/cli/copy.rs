@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanCount;
 
-use super::Outcome;
+use super::{Outcome, progress_bar};
 use crate::copy::{self, Endpoint, Options, Side, Totals};
 use crate::remote::{Address, TlsFiles};
 
@@ -72,10 +72,7 @@ pub(super) fn run(args: Args) -> Outcome {
         "Copying {} to {}",
         options.source.address, options.target.address
     );
-    let style = ProgressStyle::with_template("{elapsed_precise} {wide_bar} {percent:>3}%  {msg}")?;
-    let bar = ProgressBar::new(0)
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear);
+    let bar = progress_bar()?;
     let totals = copy::run(&options, &bar, &|key, cause| {
         eprintln!("\"{}\": {cause}", key.escape_ascii());
     })?;

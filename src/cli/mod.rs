@@ -2,15 +2,20 @@
 //!
 //! Each subcommand is a variant of [`Command`] and a file with its `Args` and its `run`.
 
+mod backup;
+mod check;
 mod copy;
 mod logging;
 mod ping;
+mod repair;
 mod serve;
 mod settings;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use indicatif::style::TemplateError;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use settings::SettingsArgs;
 
@@ -38,6 +43,12 @@ enum Command {
     Ping(SettingsArgs),
     /// Copy streams and their companion keys from one server to another
     Copy(copy::Args),
+    /// Verify a data directory, and change nothing
+    Check(check::Args),
+    /// Save all that is intact in a damaged data directory
+    Repair(repair::Args),
+    /// Make or update a consistent copy of a data directory, while the broker runs
+    Backup(backup::Args),
 }
 
 /// Does what the process's arguments say.
@@ -47,6 +58,9 @@ pub fn run() -> ExitCode {
         None => serve::run(&cli.settings),
         Some(Command::Ping(args)) => ping::run(&args),
         Some(Command::Copy(args)) => copy::run(args),
+        Some(Command::Check(args)) => check::run(&args),
+        Some(Command::Repair(args)) => repair::run(&args),
+        Some(Command::Backup(args)) => backup::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -55,4 +69,12 @@ pub fn run() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Drawn only on a terminal.
+fn progress_bar() -> Result<ProgressBar, TemplateError> {
+    let style = ProgressStyle::with_template("{elapsed_precise} {wide_bar} {percent:>3}%  {msg}")?;
+    Ok(ProgressBar::new(0)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear))
 }

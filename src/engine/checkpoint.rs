@@ -1,6 +1,7 @@
 //! The checkpoint: all of the state but payloads and locators, as of the start of a segment.
 //!
-//! It is a manifest and then one item for each key. It replaces the previous one by a rename.
+//! It is a manifest, one item for each key, and the manifest again in the last frame, so that
+//! `repair` can use the keys wherever the damage is. It replaces the previous one by a rename.
 
 use std::io::{self, BufReader};
 
@@ -39,13 +40,17 @@ pub fn write(
         file: SequentialWriter::create(directory, FileName::NextCheckpoint)?,
         error: None,
     };
-    items.push(&Manifest {
+    let manifest = Manifest {
         start,
         next_shelf: snapshot.next_shelf,
         segments,
         key_count,
-    })?;
+    };
+    items.push(&manifest)?;
+    items.file.end_frame()?;
     snapshot.objects().try_for_each(|item| items.push(&item))?;
+    items.file.end_frame()?;
+    items.encode(&manifest)?;
     let len = items.file.finish()?;
     directory.rename(FileName::NextCheckpoint, FileName::Checkpoint)?;
     directory.sync()?;
@@ -64,6 +69,7 @@ pub fn read(directory: &Directory) -> Result<(Manifest, State, usize), Error> {
             let (db, object): (u8, Object) = read_item(&mut reader)?;
             state.restore(db, object);
         }
+        read_item::<Manifest>(&mut reader)?;
         let is_whole = reader.buffer().is_empty() && reader.get_mut().is_finished();
         is_whole.then_some((manifest, state, map.all().len()))
     });
@@ -82,6 +88,11 @@ struct Items {
 
 impl Items {
     fn push(&mut self, item: &impl Serialize) -> Result<(), Error> {
+        self.encode(item)?;
+        self.file.end_item()
+    }
+
+    fn encode(&mut self, item: &impl Serialize) -> Result<(), Error> {
         if let Err(error) = bincode::serde::encode_into_std_write(item, self, FORMAT) {
             let failed = || Error::Io {
                 action: "encode",
@@ -90,7 +101,7 @@ impl Items {
             };
             return Err(self.error.take().unwrap_or_else(failed));
         }
-        self.file.end_item()
+        Ok(())
     }
 }
 

@@ -80,15 +80,19 @@ fn create_durably(path: &Path) -> io::Result<()> {
     fs::File::open(parent)?.sync_all()
 }
 
+pub fn list_names(root: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(root)?
+        .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+        .collect()
+}
+
 impl Disk for OsDisk {
     fn root(&self) -> &Path {
         &self.root
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        fs::read_dir(&self.root)?
-            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
-            .collect()
+        list_names(&self.root)
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn File>> {

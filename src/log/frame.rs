@@ -165,6 +165,25 @@ pub fn intact(file: &[u8], salt: u32, mut offset: usize) -> impl Iterator<Item =
     })
 }
 
+/// The salts under which something in `file` is an intact frame, for when its header is lost.
+/// A CRC can be run backwards, from a head's checksum to its seed.
+pub fn salts(file: &[u8]) -> impl Iterator<Item = u32> {
+    const POLYNOMIAL: u32 = 0xEDB8_8320;
+    let unshift = |state: u32, _| match state >> 31 {
+        0 => state << 1,
+        _ => (state ^ POLYNOMIAL) << 1 | 1,
+    };
+    memchr::memmem::find_iter(file, &MARKER).filter_map(move |offset| {
+        let (head, _) = Head::ref_from_prefix(&file[offset..]).ok()?;
+        let covered = head.as_bytes()[..HEAD_LEN - 4].iter();
+        let seed = !covered.rfold(!head.head_crc.get(), |state, &byte| {
+            (0..8).fold(state, unshift) ^ u32::from(byte)
+        });
+        let salt = seed ^ offset as u32;
+        Frame::read(file, salt, offset).map(|_| salt)
+    })
+}
+
 /// The stretches of a finished file that no intact frame accounts for.
 pub fn gaps(file: &[u8], salt: u32) -> Vec<Range<usize>> {
     let mut gaps = Vec::new();

@@ -17,7 +17,7 @@ mod sequential;
 
 pub use appender::{Batch, Log, SyncJob, Writable};
 pub use directory::{Directory, FileName, Handle};
-pub use disk::{Disk, File, OsDisk, Space};
+pub use disk::{Disk, File, OsDisk, Space, list_names};
 pub use error::{Damage, Error};
 pub use index::{EntryScanner, Locator, ShelfStart};
 pub use map::Map;

@@ -19,6 +19,9 @@ pub struct SequentialWriter {
 }
 
 impl SequentialWriter {
+    /// No frame that ends inside an item is shorter.
+    pub const PARTIAL_FRAME_LEN: usize = 256 << 10;
+
     pub fn create(directory: &Directory, name: FileName) -> Result<Self, Error> {
         let salt = fastrand::u32(..);
         let mut frames = Builder::new(salt, 0, 1);
@@ -41,9 +44,14 @@ impl SequentialWriter {
         self.close_frame_over(TARGET_LEN, Kind::Whole)
     }
 
+    /// Makes the next item begin a frame.
+    pub fn end_frame(&mut self) -> Result<(), Error> {
+        self.close_frame_over(1, Kind::Whole)
+    }
+
     /// Lets the current item run on into another frame, so that a huge one needs no huge buffer.
     pub fn continue_item(&mut self) -> Result<(), Error> {
-        self.close_frame_over(WRITE_BYTES, Kind::Partial)
+        self.close_frame_over(Self::PARTIAL_FRAME_LEN, Kind::Partial)
     }
 
     /// Ends and syncs the file, and returns its length.

@@ -233,6 +233,12 @@ impl Database {
         self.by_stream_shelf.contains_key(&shelf.of_stream())
     }
 
+    /// The stream that owns this shelf.
+    pub fn holder(&self, shelf: Shelf) -> Option<&Object> {
+        self.slots
+            .get(*self.by_stream_shelf.get(&shelf.of_stream())?)
+    }
+
     pub(super) fn edit_shelf(&mut self, shelf: Shelf, f: impl FnOnce(&mut Entries)) {
         if let Some(&slot) = self.by_stream_shelf.get(&shelf.of_stream()) {
             self.edit_slot(slot, |object| object.value.shelf_mut(shelf).map(f));

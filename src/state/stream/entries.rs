@@ -286,6 +286,30 @@ impl Entries {
         }
     }
 
+    /// For repair: takes the ordinals before `end` that no record added to be live, and forgets
+    /// where entries are stored until [`Self::restock`].
+    pub fn presume(&mut self, end: u64) {
+        self.live.extend_to(end);
+        self.runs.clear();
+    }
+
+    /// For repair: the entries are in these runs, which ascend, and any others are gone.
+    pub fn restock(&mut self, runs: VecDeque<Run>) {
+        let mut start = 0;
+        for stored in runs
+            .iter()
+            .map(|run| run.ordinals.clone())
+            .chain(std::iter::once(u64::MAX..u64::MAX))
+        {
+            if self.count(&(start..stored.start)) > 0 {
+                self.live.remove_range(start..stored.start);
+            }
+            start = stored.end;
+        }
+        self.payload_bytes = runs.iter().map(|run| run.live_bytes).sum();
+        self.runs = runs;
+    }
+
     /// Points the heap runs of a segment at the index that it now has.
     pub fn seal(&mut self, segment: SegmentId, start: ShelfStart) {
         let first = self

@@ -83,6 +83,19 @@ impl LiveSet {
         self.dense.start = self.dense.start.max(ordinal.min(self.dense.end));
     }
 
+    pub fn remove_range(&mut self, ordinals: Range<u64>) {
+        if ordinals.end > self.dense.start {
+            self.scatter_before(ordinals.start.min(self.dense.end));
+            self.dense.start = ordinals.end.min(self.dense.end);
+        }
+        self.remove_scattered(|set| set.remove_range(ordinals));
+    }
+
+    /// Adds every ordinal from the end up to this one.
+    pub fn extend_to(&mut self, end: u64) {
+        self.dense.end = self.dense.end.max(end);
+    }
+
     fn scatter_before(&mut self, ordinal: u64) {
         if self.dense.start < ordinal {
             let set = Arc::make_mut(self.scattered.get_or_insert_default());

@@ -32,6 +32,22 @@ pub(super) enum Locators {
 }
 
 impl Run {
+    pub fn indexed(
+        segment: SegmentId,
+        slots: Range<u32>,
+        ordinals: Range<u64>,
+        first_id: EntryId,
+        live_bytes: u64,
+    ) -> Self {
+        Self {
+            segment,
+            ordinals,
+            first_id,
+            live_bytes,
+            locators: Locators::Indexed(slots),
+        }
+    }
+
     /// How many locators there are, dead ones included.
     pub fn stored(&self) -> usize {
         match &self.locators {

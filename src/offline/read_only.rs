@@ -1,0 +1,79 @@
+//! A [`Disk`] that cannot change anything, and so works on a read-only mount or snapshot.
+
+use std::fs::{self, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::failed;
+use crate::log::{Disk, Error, File, FileName, Space};
+
+pub struct ReadOnlyDisk {
+    root: PathBuf,
+    handle: fs::File,
+}
+
+impl ReadOnlyDisk {
+    /// Refuses a directory with none of our files, which is most likely the wrong one.
+    pub fn open(root: &Path) -> Result<Self, Error> {
+        let opened = fs::File::open(root).and_then(|handle| {
+            let disk = Self {
+                root: root.into(),
+                handle,
+            };
+            let has_data = disk
+                .list()?
+                .iter()
+                .any(|name| FileName::parse(name).is_some());
+            has_data
+                .then_some(disk)
+                .ok_or_else(|| io::Error::other("it has no Millrace files"))
+        });
+        opened.map_err(failed("open the data directory", root))
+    }
+
+    /// Files may be mapped only under this lock, since a broker shortens them.
+    pub fn lock(&self) -> Result<(), Error> {
+        self.handle.try_lock_shared().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::InUse(self.root.clone()),
+            TryLockError::Error(source) => failed("lock the data directory", &self.root)(source),
+        })
+    }
+}
+
+fn refuse<T>() -> io::Result<T> {
+    Err(io::ErrorKind::ReadOnlyFilesystem.into())
+}
+
+impl Disk for ReadOnlyDisk {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        crate::log::list_names(&self.root)
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(fs::File::open(self.root.join(name))?))
+    }
+
+    fn create(&self, _: &str) -> io::Result<Box<dyn File>> {
+        refuse()
+    }
+
+    fn rename(&self, _: &str, _: &str) -> io::Result<()> {
+        refuse()
+    }
+
+    fn remove(&self, _: &str) -> io::Result<()> {
+        refuse()
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        refuse()
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        refuse()
+    }
+}

@@ -1,0 +1,456 @@
+//! Reads a whole data directory and works out what can be saved.
+//!
+//! First the checkpoint and the log say which entries are live. Then the segments say where they
+//! are. A live entry that is in no intact frame is lost. The line between a torn write and damage
+//! is the one that start-up draws.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use indicatif::ProgressBar;
+
+use super::checkpoint::Remains;
+use super::findings::{Finding, Key, Loss};
+use super::replay::Replay;
+use super::scan::{Scan, is_ended};
+use super::shelving::Shelving;
+use crate::log::frame::{self, Frame};
+use crate::log::{self, Directory, Error, FileName, Locator, ReplayStart, Segment, SegmentId};
+use crate::state::stream::Shelf;
+use crate::state::{Change, EntryId, Record, read_records};
+
+pub struct Survey {
+    pub findings: Vec<Finding>,
+    pub losses: Vec<Loss>,
+    pub(super) replay: Replay,
+    pub(super) sources: BTreeMap<SegmentId, Source>,
+    pub(super) shelves: BTreeMap<Shelf, Shelving>,
+    /// The tokens of the scheduled messages that were found.
+    pub(super) tokens: BTreeMap<Shelf, BTreeSet<EntryId>>,
+    /// Past every segment and frame that there has been.
+    pub(super) next: ReplayStart,
+    /// The number that the next frame of the tail must have, unless some were just lost.
+    expected_sequence: Option<u64>,
+    suspects: BTreeMap<Key, Option<(EntryId, EntryId)>>,
+}
+
+/// A segment that has been read.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    /// Where its last usable frame ends.
+    pub len: usize,
+    /// Whether it is ended and undamaged, and so can be used as it is.
+    pub is_whole: bool,
+    pub is_indexed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// The checkpoint covers its records. It is replayed only for want of that.
+    Covered {
+        is_replayed: bool,
+    },
+    Tail,
+    /// The last of the tail, unless it proves to be ended.
+    Open,
+}
+
+/// `bar` counts steps, two for each segment.
+pub fn survey(directory: &Directory, bar: &ProgressBar) -> Result<Survey, Error> {
+    let mut findings = Vec::new();
+    let remains = read_checkpoint(directory, &mut findings)?;
+    let is_replayed = !remains.is_whole();
+    let Remains { manifest, objects } = remains;
+    let present: Vec<_> = directory
+        .list()?
+        .into_iter()
+        .filter_map(|name| match name {
+            FileName::Segment(id) => Some(id),
+            _ => None,
+        })
+        .collect();
+    let (logs, packs) = present.split_at(present.partition_point(|id| !id.is_pack()));
+    let start = manifest.as_ref().map(|manifest| manifest.start);
+    let mut survey = Survey {
+        findings,
+        losses: Vec::new(),
+        replay: Replay::new(manifest.as_ref().map_or(Shelf(0), |m| m.next_shelf)),
+        sources: BTreeMap::new(),
+        shelves: BTreeMap::new(),
+        tokens: BTreeMap::new(),
+        next: start.unwrap_or(ReplayStart::ORIGIN),
+        expected_sequence: start.map(|start| start.sequence),
+        suspects: BTreeMap::new(),
+    };
+    let open = open_segment(directory, logs)?.max(survey.next.segment);
+    survey.next.segment = open.max(logs.last().copied().unwrap_or(open)).next();
+    bar.set_length(2 * present.len() as u64);
+
+    let covered = Role::Covered { is_replayed };
+    let mut read = |survey: &mut Survey, id, role| {
+        bar.inc(1);
+        survey.read_segment(directory, id, role)
+    };
+    if let Some(manifest) = &manifest {
+        for &(id, _) in &manifest.segments {
+            read(&mut survey, id, covered)?;
+        }
+        let lost_keys = manifest.key_count.saturating_sub(objects.len() as u64);
+        survey
+            .losses
+            .extend(is_replayed.then_some(Loss::Checkpoint(Some(lost_keys))));
+        objects
+            .into_iter()
+            .for_each(|(db, object)| survey.replay.restore(db, object));
+        survey.read_tail(manifest.start.segment, open, &mut read)?;
+    } else {
+        survey.losses.push(Loss::Checkpoint(None));
+        for &id in logs.iter().filter(|&&id| id < open) {
+            read(&mut survey, id, covered)?;
+        }
+        survey.read_tail(open, open, &mut read)?;
+        for &id in packs {
+            read(&mut survey, id, covered)?;
+        }
+    }
+
+    for id in survey.sources.keys().copied().collect::<Vec<_>>() {
+        bar.inc(1);
+        let is_sealed = start.is_some_and(|start| id.is_pack() || id < start.segment);
+        survey.shelve(directory, id, is_sealed)?;
+    }
+    survey.drop_overlaps(directory)?;
+    survey.count_losses(is_replayed);
+    Ok(survey)
+}
+
+fn read_checkpoint(directory: &Directory, findings: &mut Vec<Finding>) -> Result<Remains, Error> {
+    let name = FileName::Checkpoint;
+    let Some(scan) = Scan::open(directory, name)? else {
+        findings.push(Finding::Missing(name));
+        return Ok(Remains::default());
+    };
+    let frames: Vec<_> = scan.frames().collect();
+    findings.extend(
+        scan.gaps(&frames)
+            .into_iter()
+            .map(|gap| Finding::Damaged(name, gap)),
+    );
+    findings.extend(unended(name, &scan, &frames));
+    let remains = Remains::read(&frames);
+    if findings.is_empty() && !remains.is_whole() {
+        findings.push(Finding::Damaged(name, 0..scan.bytes().len()));
+    }
+    Ok(remains)
+}
+
+/// The fault at the end of a file that should be finished.
+fn unended(name: FileName, scan: &Scan, frames: &[Frame]) -> Option<Finding> {
+    let rest = scan.end_of(frames)..scan.bytes().len();
+    match rest.len() {
+        _ if is_ended(frames) => None,
+        0..frame::HEAD_LEN => Some(Finding::CutShort(name, rest.end)),
+        _ => Some(Finding::Damaged(name, rest)),
+    }
+}
+
+/// The last log segment, or the one before if the last may be the spare.
+fn open_segment(directory: &Directory, logs: &[SegmentId]) -> Result<SegmentId, Error> {
+    Ok(match *logs {
+        [] => ReplayStart::ORIGIN.segment,
+        [only] => only,
+        [.., last] if log::has_frames(directory, last)? => last,
+        [.., last] => SegmentId::log(last.number() - 1),
+    })
+}
+
+impl Survey {
+    pub fn is_damaged(&self) -> bool {
+        self.findings.iter().any(Finding::is_damage)
+    }
+
+    /// How many keys and stream entries are intact.
+    pub fn totals(&self) -> (u64, u64) {
+        let (mut keys, mut entries) = (0, 0);
+        for (_, object) in self.replay.state.snapshot().objects() {
+            keys += 1;
+            if let Some(stream) = object.value.as_stream() {
+                let shelving = self.shelves.get(&stream.entries.shelf());
+                let holes = shelving.map(|shelving| shelving.holes(&stream.entries));
+                let lost = holes.iter().flatten().map(|hole| hole.count).sum::<u64>();
+                entries += stream.entries.len() - lost;
+            }
+        }
+        (keys, entries)
+    }
+
+    fn read_tail(
+        &mut self,
+        first: SegmentId,
+        open: SegmentId,
+        read: &mut impl FnMut(&mut Self, SegmentId, Role) -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        let earlier = self.findings.len();
+        for number in first.number()..open.number() {
+            read(self, SegmentId::log(number), Role::Tail)?;
+        }
+        let mut last = open;
+        while read(self, last, Role::Open)? {
+            last = last.next();
+        }
+        self.next.segment = self.next.segment.max(last.next());
+        if self.findings[earlier..].iter().any(Finding::is_damage) {
+            self.losses.push(Loss::Changes);
+        }
+        Ok(())
+    }
+
+    /// Notes a segment's faults and replays it. Returns whether it is ended.
+    fn read_segment(
+        &mut self,
+        directory: &Directory,
+        id: SegmentId,
+        role: Role,
+    ) -> Result<bool, Error> {
+        let name = FileName::Segment(id);
+        let is_tail = !matches!(role, Role::Covered { .. });
+        let Some(scan) = Scan::open(directory, name)? else {
+            self.findings.push(Finding::Missing(name));
+            self.expected_sequence.take_if(|_| is_tail);
+            return Ok(false);
+        };
+        let earlier = self.findings.len();
+        let mut frames: Vec<_> = scan.record_frames(usize::MAX).collect();
+        if role == Role::Open {
+            frames.truncate(self.untorn_len(&frames));
+        }
+        let (len, is_ended) = (scan.end_of(&frames), is_ended(&frames));
+        let mut gaps = scan.gaps(&frames);
+        self.findings
+            .extend(gaps.iter().map(|gap| Finding::Damaged(name, gap.clone())));
+
+        let bytes = scan.bytes();
+        if role != Role::Open || is_ended || (scan.header.is_none() && frames.is_empty()) {
+            self.findings.extend(unended(name, &scan, &frames));
+            gaps.extend((!is_ended).then_some(len..bytes.len()));
+        } else if scan
+            .header
+            .is_some_and(|header| bytes.len() < header.extent())
+        {
+            self.findings.push(Finding::CutShort(name, bytes.len()));
+        } else if bytes[len..].iter().any(|&byte| byte != 0) {
+            self.findings.push(Finding::Torn(name, len));
+        }
+        if is_tail {
+            let first = frames
+                .first()
+                .filter(|first| first.offset == log::header::LEN);
+            if first
+                .zip(self.expected_sequence)
+                .is_some_and(|(first, next)| first.sequence != next)
+            {
+                self.findings
+                    .push(Finding::OutOfSequence(name, log::header::LEN));
+            }
+            let next = frames.last().map(|last| last.sequence.saturating_add(1));
+            self.expected_sequence = next.filter(|_| is_ended);
+            self.next.sequence = self.next.sequence.max(next.unwrap_or(0));
+            gaps.into_iter().for_each(|gap| self.suspect(bytes, gap));
+        }
+        let is_whole = is_ended && self.findings.len() == earlier;
+        self.sources.insert(
+            id,
+            Source {
+                len,
+                is_whole,
+                is_indexed: false,
+            },
+        );
+
+        if role != (Role::Covered { is_replayed: false }) {
+            let replay = if id.is_pack() {
+                Replay::pack_record
+            } else {
+                Replay::log_record
+            };
+            for frame in frames {
+                read_records(frame.body, 0, |record, _| replay(&mut self.replay, record));
+            }
+        }
+        Ok(is_ended)
+    }
+
+    /// How many of the open segment's frames come before the first lost one that no other marks
+    /// as synced. From there on, nothing was acknowledged.
+    fn untorn_len(&self, frames: &[Frame]) -> usize {
+        let synced = frames
+            .iter()
+            .map(|frame| frame.synced_through)
+            .max()
+            .unwrap_or(0);
+        let (mut offset, mut sequence) = (log::header::LEN, self.expected_sequence.unwrap_or(0));
+        let is_untorn = |frame: &&Frame| {
+            let is_torn = frame.offset != offset && sequence > synced;
+            (offset, sequence) = (frame.end(), frame.sequence.saturating_add(1));
+            !is_torn
+        };
+        frames.iter().take_while(is_untorn).count()
+    }
+
+    /// Notes the keys that a damaged frame still seems to name.
+    fn suspect(&mut self, bytes: &[u8], gap: Range<usize>) {
+        let body = bytes
+            .get(gap.start + frame::HEAD_LEN..gap.end)
+            .unwrap_or_default();
+        read_records(
+            body,
+            0,
+            |&Record {
+                 db,
+                 key,
+                 ref change,
+             },
+             _| {
+                let ids = self
+                    .suspects
+                    .entry(Key {
+                        db,
+                        name: key.into(),
+                    })
+                    .or_default();
+                if let Change::Added { id, .. } = *change {
+                    *ids = Some((ids.map_or(id, |(first, _)| first), id));
+                }
+            },
+        );
+    }
+
+    fn locators(
+        &self,
+        directory: &Directory,
+        id: SegmentId,
+    ) -> Result<BTreeMap<Shelf, Vec<Locator>>, Error> {
+        let scan = Scan::open(directory, FileName::Segment(id))?;
+        let found = scan.zip(self.sources.get(&id));
+        Ok(found
+            .map(|(scan, source)| scan.locators(source.len))
+            .unwrap_or_default())
+    }
+
+    fn shelve(
+        &mut self,
+        directory: &Directory,
+        id: SegmentId,
+        is_sealed: bool,
+    ) -> Result<(), Error> {
+        let shelves = self.locators(directory, id)?;
+        if let Some(source) = self
+            .sources
+            .get_mut(&id)
+            .filter(|source| is_sealed && source.is_whole)
+        {
+            source.is_indexed = is_index_sound(directory, id, source.len, &shelves);
+            if !source.is_indexed {
+                self.findings.push(Finding::StaleIndex(FileName::Index(id)));
+            }
+        }
+        let mut slot = 0;
+        for (shelf, locators) in shelves {
+            if let Some(entries) = self.replay.entries(shelf) {
+                self.shelves
+                    .entry(shelf)
+                    .or_default()
+                    .place(entries, id, slot, &locators);
+                if shelf == shelf.of_schedule() {
+                    let live = locators
+                        .iter()
+                        .filter(|found| entries.is_live(found.ordinal()));
+                    self.tokens
+                        .entry(shelf)
+                        .or_default()
+                        .extend(live.map(EntryId::of));
+                }
+            }
+            slot += locators.len() as u32;
+        }
+        Ok(())
+    }
+
+    fn drop_overlaps(&mut self, directory: &Directory) -> Result<(), Error> {
+        let mut shelves = std::mem::take(&mut self.shelves);
+        for (&shelf, shelving) in &mut shelves {
+            while let Some(((piece, ceiling), entries)) =
+                shelving.take_overlap().zip(self.replay.entries(shelf))
+            {
+                let all = self
+                    .locators(directory, piece.segment)?
+                    .into_values()
+                    .flatten();
+                let stored = all.skip(piece.slots.start as usize).take(piece.slots.len());
+                let below: Vec<_> = stored
+                    .take_while(|found| EntryId::of(found) < ceiling)
+                    .collect();
+                shelving.place(entries, piece.segment, piece.slots.start, &below);
+            }
+        }
+        self.shelves = shelves;
+        Ok(())
+    }
+
+    /// With keys rebuilt from the log, most entries that are nowhere were trimmed long ago. They
+    /// are then reported only if some segment is damaged too.
+    fn count_losses(&mut self, is_rebuilt: bool) {
+        let names_holes = !is_rebuilt || self.findings.iter().any(Finding::is_damage_to_segment);
+        let mut has_holes = false;
+        for (db, object) in self.replay.state.snapshot().objects() {
+            let key = Key {
+                db,
+                name: object.key.clone(),
+            };
+            for entries in object.value.shelves() {
+                let shelf = entries.shelf();
+                let holes = self.shelves.entry(shelf).or_default().holes(entries);
+                for hole in holes.into_iter().filter(|_| names_holes) {
+                    let are_scheduled = shelf == shelf.of_schedule();
+                    self.losses.push(Loss::Entries {
+                        key: key.clone(),
+                        hole,
+                        are_scheduled,
+                    });
+                    has_holes = true;
+                }
+            }
+            if let Some(ids) = self.suspects.remove(&key) {
+                self.losses.push(Loss::Suspected { key, ids });
+            }
+        }
+        for &shelf in &self.replay.displaced {
+            let key = self.replay.holder(shelf).map(|(db, object)| Key {
+                db,
+                name: object.key.clone(),
+            });
+            self.losses.extend(key.map(Loss::Displaced));
+        }
+        if has_holes && !self.is_damaged() {
+            self.findings.push(Finding::Inconsistent);
+        }
+    }
+}
+
+/// Whether the broker could read every entry of a whole segment through its index as it is.
+fn is_index_sound(
+    directory: &Directory,
+    id: SegmentId,
+    len: usize,
+    shelves: &BTreeMap<Shelf, Vec<Locator>>,
+) -> bool {
+    Segment::open_sealed(directory, id, len).is_ok_and(|segment| {
+        let count = shelves.values().map(Vec::len).sum();
+        segment.locators(0..count).is_ok()
+            && shelves
+                .values()
+                .flatten()
+                .all(|locator| segment.payload(locator).is_ok())
+            && !segment.is_known_damaged()
+    })
+}
