@@ -69,6 +69,13 @@ impl OsDisk {
     }
 }
 
+impl Drop for OsDisk {
+    /// Closing is not enough while a child process that is being started shares the descriptor.
+    fn drop(&mut self) {
+        let _ = self.handle.unlock();
+    }
+}
+
 /// A new directory survives a power cut only once its parent is synced.
 fn create_durably(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;

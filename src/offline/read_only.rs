@@ -40,6 +40,13 @@ impl ReadOnlyDisk {
     }
 }
 
+impl Drop for ReadOnlyDisk {
+    /// For the same reason as [`crate::log::OsDisk`].
+    fn drop(&mut self) {
+        let _ = self.handle.unlock();
+    }
+}
+
 fn refuse<T>() -> io::Result<T> {
     Err(io::ErrorKind::ReadOnlyFilesystem.into())
 }

@@ -19,3 +19,4 @@ mod protocol;
 mod pubsub;
 mod redis_crate;
 mod script;
+mod storage;
