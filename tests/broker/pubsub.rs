@@ -65,6 +65,15 @@ fn subscriptions_end_with_the_connection() {
 }
 
 #[test]
+fn reset_ends_subscriptions() {
+    let server = Server::start();
+    let mut client = subscriber(&server, "SUBSCRIBE a");
+    client.run("PSUBSCRIBE *");
+    assert_eq!(client.call("RESET"), "+RESET");
+    assert_eq!(client.call("PUBLISH a x"), "0");
+}
+
+#[test]
 fn a_change_that_a_subscriber_heard_of_survives_a_kill() {
     let mut server = Server::start();
     let mut listener = subscriber(&server, "SUBSCRIBE a");
