@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::script::{Script, TINY_SEGMENTS};
+use crate::support::Server;
 
 /// Each script, with the path of its recording.
 fn cases() -> Vec<(Script, PathBuf)> {
@@ -47,6 +48,16 @@ fn replies_match_the_recordings() {
 #[test]
 fn replies_match_the_recordings_with_tiny_segments() {
     assert_matches_recordings(|script| script.transcript(&script.run_on_millrace(TINY_SEGMENTS)));
+}
+
+#[test]
+fn an_approximate_trim_judges_a_block_by_its_live_entries() {
+    let server = Server::start_with(&["--stream-node-max-entries", "3"]);
+    let mut client = server.client();
+    client.pipeline((1..=5).map(|id| format!("XADD s {id} f v")));
+    client.run("XDEL s 3");
+    assert_eq!(client.call("XTRIM s MINID ~ 3"), "2");
+    assert_eq!(client.call("XTRIM s MINID ~ 5"), "0");
 }
 
 /// With `RECORD_CASES=1`, writes the recordings instead.

@@ -100,7 +100,7 @@ fn parse_options(
                 "Number of IDs must be a positive integer",
                 "The `numids` parameter must match the number of arguments",
             ];
-            words = Some(counted(&mut args, messages)?);
+            words = Some(counted(&mut args, i64::MAX, messages)?);
         } else if !References::parse(&mut references, &option) {
             return Err(Failure::syntax());
         }
@@ -114,10 +114,14 @@ fn parse_options(
     Ok((references.unwrap_or_default(), parse_ids(words)?))
 }
 
-/// `numids id ...`, with the messages for a bad count and for too few IDs.
-pub fn counted<'a>(args: &mut Args<'a>, messages: [&str; 2]) -> Outcome<std::iter::Take<Args<'a>>> {
+/// `numids id ...`, with the highest count, and the messages for a bad one and for too few IDs.
+pub fn counted<'a>(
+    args: &mut Args<'a>,
+    most: i64,
+    messages: [&str; 2],
+) -> Outcome<std::iter::Take<Args<'a>>> {
     let count = parse_integer(args.bytes()?)
-        .filter(|&count| count > 0)
+        .filter(|count| (1..=most).contains(count))
         .ok_or_else(|| Failure::new(messages[0]))? as usize;
     let words = (*args).take(count);
     args.nth(count - 1)

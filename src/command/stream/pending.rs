@@ -55,6 +55,7 @@ pub fn xnack(cx: &mut Context, mut args: Args) -> Outcome {
             (b"IDS", 1..) => {
                 words = Some(counted(
                     &mut args,
+                    i32::MAX.into(),
                     [
                         "numids must be a positive integer",
                         "number of IDs doesn't match numids",

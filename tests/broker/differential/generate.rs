@@ -12,10 +12,10 @@ const JUNK: &str = "<x|''|0|1|2|-1|-2|1.5|01|+|-|$|*|~|=|(|{new}|{id}|{id}-1|5-*
 /// Whether a command is of some kind.
 type Kind = fn(&Command) -> bool;
 
-/// Kinds of command that together meet a documented difference. A script has one of each pair.
-const CLASHES: [(Kind, Kind); 2] = [
-    (leaves_holes, trims_blocks_by_id),
-    (is_idempotent, exhausts_ids),
+/// Kinds of command that together meet a documented difference. A script lacks one of each set.
+const CLASHES: [&[Kind]; 2] = [
+    &[leaves_holes, |c| c.has("MINID"), |c| c.has("~")],
+    &[is_idempotent, exhausts_ids],
 ];
 
 /// Lines that only make sense together, and that shrinking keeps or drops as one.
@@ -66,7 +66,7 @@ impl<'a> Generator<'a> {
         }
         Self {
             damage_percent: dice.pick(&[0, 5, 10, 40]),
-            left_out: CLASHES.map(|(common, rare)| if dice.chance(20) { common } else { rare }),
+            left_out: CLASHES.map(|kinds| dice.pick(kinds)),
             dice,
             families,
             deck,
@@ -149,10 +149,6 @@ fn leaves_holes(command: &Command) -> bool {
     ["XDEL", "XDELEX", "XACKDEL", "ACKED"]
         .iter()
         .any(|word| command.has(word))
-}
-
-fn trims_blocks_by_id(command: &Command) -> bool {
-    command.has("MINID") && command.has("~") && !command.has("DELREF")
 }
 
 fn is_idempotent(command: &Command) -> bool {

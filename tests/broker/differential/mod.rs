@@ -21,6 +21,9 @@ use generate::{Family, Step};
 
 const FAMILIES: &[Family] = &[streams::FAMILY, groups::FAMILY, keys::FAMILY, data::FAMILY];
 
+/// Room for a whole script, and quicker to allocate than the default.
+const ONE_SEGMENT: &[&str] = &["--segment-size", "1mb"];
+
 #[test]
 #[ignore = "needs Redis 8.8"]
 fn random_scripts_get_the_same_replies_as_from_redis() {
@@ -29,7 +32,7 @@ fn random_scripts_get_the_same_replies_as_from_redis() {
     let wanted = number("DIFFERENTIAL_COMMANDS", 60_000);
     let (mut seed, mut commands, mut kills) = (first_seed, 0, 0);
     while commands < wanted {
-        let flags = if seed % 2 == 1 { TINY_SEGMENTS } else { &[] };
+        let flags = [ONE_SEGMENT, TINY_SEGMENTS][seed as usize % 2];
         let steps = generate::steps(seed, FAMILIES);
         if let Some(difference) = compare(&steps, flags) {
             let report = shrink(steps, difference, flags).report;
