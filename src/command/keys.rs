@@ -155,7 +155,8 @@ fn write_matching_keys<'a>(
 }
 
 fn dbsize(cx: &mut Context, _: Args) -> Outcome {
-    cx.reply.integer(cx.store.database().key_count());
+    cx.reply
+        .integer(cx.store.database().live_key_count(cx.store.now_ms));
     Ok(())
 }
 

@@ -81,6 +81,13 @@ impl Database {
         self.by_name.len()
     }
 
+    /// Leaves out the expired keys that wait for their timer.
+    pub fn live_key_count(&self, now_ms: u64) -> usize {
+        let due = self.totals.timers.range(..=(now_ms, Slot::MAX));
+        let due = due.filter_map(|&(_, slot)| self.slots.get(slot));
+        self.key_count() - due.filter(|object| object.is_expired(now_ms)).count()
+    }
+
     /// How many keys have an expiry, and the mean of their expiry times.
     pub fn expiring(&self) -> (usize, u64) {
         let Totals {

@@ -50,6 +50,7 @@ fn random_scripts_get_the_same_replies_as_from_redis() {
 struct Difference {
     /// How many lines it takes to show.
     lines: usize,
+    last_line: String,
     report: String,
 }
 
@@ -64,6 +65,7 @@ fn compare(steps: &[Step], flags: &[&str]) -> Option<Difference> {
     });
     Some(Difference {
         lines: lines.len(),
+        last_line: lines[index].clone(),
         report: format!(
             "{}\n\nRedis:    {expected}\nMillrace: {actual}",
             lines.join("\n")
@@ -71,7 +73,7 @@ fn compare(steps: &[Step], flags: &[&str]) -> Option<Difference> {
     })
 }
 
-/// Removes ever smaller stretches of steps for as long as some difference remains.
+/// Removes ever smaller stretches of steps for as long as the same command differs.
 fn shrink(mut steps: Vec<Step>, mut difference: Difference, flags: &[&str]) -> Difference {
     let mut stretch = steps.len();
     // A difference that depends on timing comes and goes, and would take very long to shrink.
@@ -87,7 +89,9 @@ fn shrink(mut steps: Vec<Step>, mut difference: Difference, flags: &[&str]) -> D
         while end > 0 && Instant::now() < deadline {
             let start = end.saturating_sub(stretch);
             let shorter = [&steps[..start], &steps[end..]].concat();
-            if let Some(found) = compare(&shorter, flags) {
+            if let Some(found) = compare(&shorter, flags)
+                && found.last_line == difference.last_line
+            {
                 (steps, difference) = (shorter, found);
             }
             end = start;
