@@ -15,7 +15,7 @@ const LEAF_LEN: usize = 96;
 const BRANCH_LEN: usize = 24;
 
 /// What an ordered search sorts by: a time, and a tie-breaker.
-pub type Rank = (u64, u32);
+pub type Rank = (u64, u64);
 
 #[derive(Clone, Copy)]
 pub struct Summary {
@@ -31,7 +31,7 @@ impl Summary {
     const EMPTY: Self = Self {
         first: EntryId::MAX,
         owners: 0,
-        oldest: (u64::MAX, u32::MAX),
+        oldest: (u64::MAX, u64::MAX),
         retry_ms: u64::MAX,
         dead_ms: u64::MAX,
     };
@@ -39,7 +39,10 @@ impl Summary {
     #[inline]
     pub fn of(pending: &Pending, rules: &Redelivery) -> Self {
         let (retry_ms, dead_ms) = rules.deadlines(pending);
-        let oldest = (pending.delivered_ms, pending.turn);
+        // What was given back goes before even an entry that was claimed with TIME 0.
+        let is_owned = pending.owner != super::Owner::NOBODY;
+        let tie_break = u64::from(is_owned) << u32::BITS | u64::from(pending.turn);
+        let oldest = (pending.delivered_ms, tie_break);
         Self {
             first: pending.id,
             owners: pending.owner.bit(),
