@@ -1,23 +1,23 @@
 //! Reads a whole data directory and works out what can be saved.
 //!
 //! First the checkpoint and the log say which entries are live. Then the segments say where they
-//! are. A live entry that is in no intact frame is lost. The line between a torn write and damage
-//! is the one that start-up draws.
+//! are. A live entry that is in no intact frame is lost.
+
+mod files;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use indicatif::ProgressBar;
 
 use super::checkpoint::Remains;
 use super::findings::{Finding, Key, Loss};
 use super::replay::Replay;
-use super::scan::{Scan, is_ended};
+use super::scan::Scan;
 use super::shelving::Shelving;
-use crate::log::frame::{self, Frame};
-use crate::log::{self, Directory, Error, FileName, Locator, ReplayStart, Segment, SegmentId};
+use crate::log::{Directory, Error, FileName, Locator, ReplayStart, Segment, SegmentId};
+use crate::state::EntryId;
 use crate::state::stream::Shelf;
-use crate::state::{Change, EntryId, Record, read_records};
+use files::{Role, open_segment, read_checkpoint};
 
 pub struct Survey {
     pub findings: Vec<Finding>,
@@ -42,17 +42,6 @@ pub(super) struct Source {
     /// Whether it is ended and undamaged, and so can be used as it is.
     pub is_whole: bool,
     pub is_indexed: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    /// The checkpoint covers its records. It is replayed only for want of that.
-    Covered {
-        is_replayed: bool,
-    },
-    Tail,
-    /// The last of the tail, unless it proves to be ended.
-    Open,
 }
 
 /// `bar` counts steps, two for each segment.
@@ -124,46 +113,6 @@ pub fn survey(directory: &Directory, bar: &ProgressBar) -> Result<Survey, Error>
     Ok(survey)
 }
 
-fn read_checkpoint(directory: &Directory, findings: &mut Vec<Finding>) -> Result<Remains, Error> {
-    let name = FileName::Checkpoint;
-    let Some(scan) = Scan::open(directory, name)? else {
-        findings.push(Finding::Missing(name));
-        return Ok(Remains::default());
-    };
-    let frames: Vec<_> = scan.frames().collect();
-    findings.extend(
-        scan.gaps(&frames)
-            .into_iter()
-            .map(|gap| Finding::Damaged(name, gap)),
-    );
-    findings.extend(unended(name, &scan, &frames));
-    let remains = Remains::read(&frames);
-    if findings.is_empty() && !remains.is_whole() {
-        findings.push(Finding::Damaged(name, 0..scan.bytes().len()));
-    }
-    Ok(remains)
-}
-
-/// The fault at the end of a file that should be finished.
-fn unended(name: FileName, scan: &Scan, frames: &[Frame]) -> Option<Finding> {
-    let rest = scan.end_of(frames)..scan.bytes().len();
-    match rest.len() {
-        _ if is_ended(frames) => None,
-        0..frame::HEAD_LEN => Some(Finding::CutShort(name, rest.end)),
-        _ => Some(Finding::Damaged(name, rest)),
-    }
-}
-
-/// The last log segment, or the one before if the last may be the spare.
-fn open_segment(directory: &Directory, logs: &[SegmentId]) -> Result<SegmentId, Error> {
-    Ok(match *logs {
-        [] => ReplayStart::ORIGIN.segment,
-        [only] => only,
-        [.., last] if log::has_frames(directory, last)? => last,
-        [.., last] => SegmentId::log(last.number() - 1),
-    })
-}
-
 impl Survey {
     pub fn is_damaged(&self) -> bool {
         self.findings.iter().any(Finding::is_damage)
@@ -182,147 +131,6 @@ impl Survey {
             }
         }
         (keys, entries)
-    }
-
-    fn read_tail(
-        &mut self,
-        first: SegmentId,
-        open: SegmentId,
-        read: &mut impl FnMut(&mut Self, SegmentId, Role) -> Result<bool, Error>,
-    ) -> Result<(), Error> {
-        let earlier = self.findings.len();
-        for number in first.number()..open.number() {
-            read(self, SegmentId::log(number), Role::Tail)?;
-        }
-        let mut last = open;
-        while read(self, last, Role::Open)? {
-            last = last.next();
-        }
-        self.next.segment = self.next.segment.max(last.next());
-        if self.findings[earlier..].iter().any(Finding::is_damage) {
-            self.losses.push(Loss::Changes);
-        }
-        Ok(())
-    }
-
-    /// Notes a segment's faults and replays it. Returns whether it is ended.
-    fn read_segment(
-        &mut self,
-        directory: &Directory,
-        id: SegmentId,
-        role: Role,
-    ) -> Result<bool, Error> {
-        let name = FileName::Segment(id);
-        let is_tail = !matches!(role, Role::Covered { .. });
-        let Some(scan) = Scan::open(directory, name)? else {
-            self.findings.push(Finding::Missing(name));
-            self.expected_sequence.take_if(|_| is_tail);
-            return Ok(false);
-        };
-        let earlier = self.findings.len();
-        let mut frames: Vec<_> = scan.record_frames(usize::MAX).collect();
-        if role == Role::Open {
-            frames.truncate(self.untorn_len(&frames));
-        }
-        let (len, is_ended) = (scan.end_of(&frames), is_ended(&frames));
-        let mut gaps = scan.gaps(&frames);
-        self.findings
-            .extend(gaps.iter().map(|gap| Finding::Damaged(name, gap.clone())));
-
-        let bytes = scan.bytes();
-        if role != Role::Open || is_ended || (scan.header.is_none() && frames.is_empty()) {
-            self.findings.extend(unended(name, &scan, &frames));
-            gaps.extend((!is_ended).then_some(len..bytes.len()));
-        } else if scan
-            .header
-            .is_some_and(|header| bytes.len() < header.extent())
-        {
-            self.findings.push(Finding::CutShort(name, bytes.len()));
-        } else if bytes[len..].iter().any(|&byte| byte != 0) {
-            self.findings.push(Finding::Torn(name, len));
-        }
-        if is_tail {
-            let first = frames
-                .first()
-                .filter(|first| first.offset == log::header::LEN);
-            if first
-                .zip(self.expected_sequence)
-                .is_some_and(|(first, next)| first.sequence != next)
-            {
-                self.findings
-                    .push(Finding::OutOfSequence(name, log::header::LEN));
-            }
-            let next = frames.last().map(|last| last.sequence.saturating_add(1));
-            self.expected_sequence = next.filter(|_| is_ended);
-            self.next.sequence = self.next.sequence.max(next.unwrap_or(0));
-            gaps.into_iter().for_each(|gap| self.suspect(bytes, gap));
-        }
-        let is_whole = is_ended && self.findings.len() == earlier;
-        self.sources.insert(
-            id,
-            Source {
-                len,
-                is_whole,
-                is_indexed: false,
-            },
-        );
-
-        if role != (Role::Covered { is_replayed: false }) {
-            let replay = if id.is_pack() {
-                Replay::pack_record
-            } else {
-                Replay::log_record
-            };
-            for frame in frames {
-                read_records(frame.body, 0, |record, _| replay(&mut self.replay, record));
-            }
-        }
-        Ok(is_ended)
-    }
-
-    /// How many of the open segment's frames come before the first lost one that no other marks
-    /// as synced. From there on, nothing was acknowledged.
-    fn untorn_len(&self, frames: &[Frame]) -> usize {
-        let synced = frames
-            .iter()
-            .map(|frame| frame.synced_through)
-            .max()
-            .unwrap_or(0);
-        let (mut offset, mut sequence) = (log::header::LEN, self.expected_sequence.unwrap_or(0));
-        let is_untorn = |frame: &&Frame| {
-            let is_torn = frame.offset != offset && sequence > synced;
-            (offset, sequence) = (frame.end(), frame.sequence.saturating_add(1));
-            !is_torn
-        };
-        frames.iter().take_while(is_untorn).count()
-    }
-
-    /// Notes the keys that a damaged frame still seems to name.
-    fn suspect(&mut self, bytes: &[u8], gap: Range<usize>) {
-        let body = bytes
-            .get(gap.start + frame::HEAD_LEN..gap.end)
-            .unwrap_or_default();
-        read_records(
-            body,
-            0,
-            |&Record {
-                 db,
-                 key,
-                 ref change,
-             },
-             _| {
-                let ids = self
-                    .suspects
-                    .entry(Key {
-                        db,
-                        name: key.into(),
-                    })
-                    .or_default();
-                if let Change::Added { id, .. } = *change {
-                    *ids = Some((ids.map_or(id, |(first, _)| first), id));
-                }
-            },
-        );
     }
 
     fn locators(
