@@ -114,6 +114,7 @@ impl Unsynced {
 
     /// After a kill these frames may be only in the page cache. After a failed sync they may be
     /// there and count as clean, so they are written again and not merely synced.
+    #[track_caller]
     fn make_durable(&self, file: &Handle) -> Result<(), Error> {
         if let Some(&(_, start)) = self.frames.front() {
             let copy = file.map(self.end)?.all()[start..].to_vec();
@@ -136,17 +137,15 @@ fn written_len(bytes: &[u8]) -> usize {
         .map_or(0, |last| last + 1)
 }
 
-/// Only one more segment can follow an open one: the spare, with no frames and maybe half made.
+/// Segments with no frames may follow the open one, the last perhaps half made: each is prepared
+/// as soon as the one before it is begun in memory.
 fn log_goes_on_after(directory: &Directory, open: SegmentId) -> Result<bool, Error> {
     for name in directory.list()? {
-        let FileName::Segment(id) = name else {
-            continue;
-        };
-        if id == open.next() {
-            if has_frames(directory, id)? {
-                return Ok(true);
-            }
-        } else if id > open && !id.is_pack() {
+        if let FileName::Segment(id) = name
+            && id > open
+            && !id.is_pack()
+            && has_frames(directory, id)?
+        {
             return Ok(true);
         }
     }
