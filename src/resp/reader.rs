@@ -13,6 +13,7 @@ const BUSY_BUFFER_BYTES: usize = 256 << 10;
 const MAX_INLINE_BYTES: usize = 64 << 10;
 const MAX_WORDS: usize = 10_000_000;
 const MAX_LENGTH_DIGITS: usize = 19;
+const UNAUTHENTICATED_UNREAD_BYTES: usize = 1 << 20;
 const UNAUTHENTICATED_WORDS: usize = 10;
 const UNAUTHENTICATED_WORD_BYTES: usize = 16 << 10;
 
@@ -54,6 +55,7 @@ pub struct RequestReader {
     word_count: usize,
     spans: Vec<Span>,
     inline: OwnedRequest,
+    is_unauthenticated: bool,
 }
 
 impl RequestReader {
@@ -62,11 +64,22 @@ impl RequestReader {
         self.end - self.start
     }
 
+    /// How many unread bytes this client may have, where others may have `usual`.
+    pub fn unread_limit(&self, usual: usize) -> usize {
+        match self.is_unauthenticated {
+            true => usual.min(UNAUTHENTICATED_UNREAD_BYTES),
+            false => usual,
+        }
+    }
+
     /// Room for more input. Report what was put there with [`Self::filled`].
     pub fn room(&mut self) -> &mut [u8] {
         let was_filled = self.end == self.buffer.len();
         if self.start == self.end && self.buffer.len() > BUSY_BUFFER_BYTES {
-            *self = Self::default();
+            *self = Self {
+                is_unauthenticated: self.is_unauthenticated,
+                ..Self::default()
+            };
         } else if self.start == self.end || (was_filled && self.start >= self.unread_bytes()) {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.unread_bytes());
@@ -88,6 +101,7 @@ impl RequestReader {
     /// The next whole request, if there is one.
     #[inline]
     pub fn next(&mut self, limits: Limits) -> Result<Option<Request<'_>>, ProtocolError> {
+        self.is_unauthenticated = !limits.is_authenticated;
         while self.word_count == 0 {
             let input = &self.buffer[self.start..self.end];
             match input.first() {

@@ -115,11 +115,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                 return Poll::Ready(Ok(Pause::Yield));
             }
             let has_read = !is_ahead && self.poll_receive(cx)?.is_ready();
-            if self.requests.unread_bytes() > self.input_limit {
+            let input_limit = self.requests.unread_limit(self.input_limit);
+            if self.requests.unread_bytes() > input_limit {
                 let mut reply = Reply::default();
                 reply.error(format!(
-                    "ERR over client-query-buffer-limit ({} bytes)",
-                    self.input_limit
+                    "ERR over client-query-buffer-limit ({input_limit} bytes)"
                 ));
                 self.outbox.push(reply);
                 return Poll::Ready(Ok(Pause::Dismissed));
