@@ -98,6 +98,8 @@ pub(super) fn admit(cx: &Context, flags: Flags, bytes: usize) -> Outcome {
             ));
         }
         engine.admit_growth(bytes)?;
+    } else if flags.has(Flags::FREE) {
+        engine.admit_removal(bytes)?;
     } else if flags.has(Flags::WRITE) {
         engine.admit_change(bytes)?;
     }

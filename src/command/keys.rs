@@ -10,10 +10,10 @@ use crate::state::{Change, DATABASES, Object};
 const ALL_KEYS: Keys = Keys::Range { first: 1, last: -1 };
 
 pub const COMMANDS: &[Command] = &[
-    Command::new("del", -2, del, &[Flags::WRITE])
+    Command::new("del", -2, del, &[Flags::FREE])
         .keys(ALL_KEYS, Access::WRITE)
         .doc("key [key ...]", "Deletes keys."),
-    Command::new("unlink", -2, del, &[Flags::WRITE, Flags::FAST])
+    Command::new("unlink", -2, del, &[Flags::FREE, Flags::FAST])
         .keys(ALL_KEYS, Access::WRITE)
         .doc("key [key ...]", "The same as DEL, which never stalls."),
     Command::new("exists", -2, exists, &[Flags::READ, Flags::FAST])
@@ -46,9 +46,9 @@ pub const COMMANDS: &[Command] = &[
         &[Flags::WRITE, Flags::FAST, Flags::DANGEROUS],
     )
     .doc("index1 index2", "Exchanges two databases."),
-    Command::new("flushdb", -1, flushdb, &[Flags::WRITE, Flags::DANGEROUS])
+    Command::new("flushdb", -1, flushdb, &[Flags::FREE, Flags::DANGEROUS])
         .doc("[ASYNC | SYNC]", "Empties the database."),
-    Command::new("flushall", -1, flushall, &[Flags::WRITE, Flags::DANGEROUS])
+    Command::new("flushall", -1, flushall, &[Flags::FREE, Flags::DANGEROUS])
         .doc("[ASYNC | SYNC]", "Empties every database."),
 ];
 

@@ -45,6 +45,8 @@ impl Flags {
     pub const WRITE: Self = Self(1 << 1);
     /// Writes, and adds data, so it is refused when there is no room.
     pub const GROW: Self = Self(1 << 2 | Self::WRITE.0);
+    /// Writes, and only removes data, so it is the last to be refused when there is no room.
+    pub const FREE: Self = Self(1 << 20 | Self::WRITE.0);
     pub const FAST: Self = Self(1 << 3);
     pub const BLOCKING: Self = Self(1 << 4);
     pub const DANGEROUS: Self = Self(1 << 5);

@@ -120,7 +120,13 @@ fn exec(cx: &mut Context, _: Args) -> Outcome {
     }
     // Room is checked once, so that no command is refused after another has run.
     let flags = transaction.queued.iter().map(|(row, _)| row.command.flags);
-    let neediest = flags.max_by_key(|flags| (flags.has(Flags::GROW), flags.has(Flags::WRITE)));
+    let neediest = flags.max_by_key(|flags| {
+        (
+            flags.has(Flags::GROW),
+            flags.has(Flags::WRITE),
+            !flags.has(Flags::FREE),
+        )
+    });
     dispatch::admit(cx, neediest.unwrap_or_default(), transaction.bytes)
         .map_err(|cause| aborted(&cause))?;
 

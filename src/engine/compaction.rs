@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::DiskSpace;
 use crate::log::{Directory, Error, FileName, Segment, SegmentId, Segments, SequentialWriter};
 use crate::state::stream::{Direction, Entries, Move, Shelf};
 use crate::state::{Change, Object, Record, Snapshot};
@@ -56,8 +57,11 @@ pub(super) fn choose(
     usage: &BTreeMap<SegmentId, Usage>,
     segments: &Segments,
     segment_bytes: u64,
-    free_bytes: u64,
+    space: DiskSpace,
 ) -> BTreeSet<SegmentId> {
+    let free_bytes = space.free_bytes;
+    // On a full disk, a smaller gain is worth the copying.
+    let live_eighths = if space.is_full { 7 } else { 4 };
     let sized = usage.iter().filter_map(|(&id, &usage)| {
         let segment = segments
             .get(id)
@@ -68,7 +72,7 @@ pub(super) fn choose(
     });
     let mut sparse: Vec<_> = sized
         .clone()
-        .filter(|(_, live, size)| live.disk_bytes < size / 2)
+        .filter(|(_, live, size)| live.disk_bytes < size / 8 * live_eighths)
         .collect();
     sparse.sort_by_key(|(_, live, size)| live.disk_bytes * 1024 / size);
     let dead_bytes: u64 = sparse
@@ -103,7 +107,7 @@ pub(super) fn choose(
     let fitting = candidates.into_iter().take_while(|(_, live, _)| {
         let is_first = copied == 0;
         copied += live.disk_bytes;
-        (is_first || copied <= budget) && copied <= free_bytes / 2
+        (is_first || copied <= budget) && copied <= free_bytes / 3 * 2
     });
     fitting.map(|(id, ..)| id).collect()
 }

@@ -89,6 +89,7 @@ impl Maintenance {
             .filter(|id| id.is_pack())
             .max();
         Self {
+            may_compact_more: space.space.is_full,
             directory,
             space,
             unsealed: VecDeque::new(),
@@ -96,7 +97,6 @@ impl Maintenance {
             retired: Vec::new(),
             next_pack: last_pack.unwrap_or(SegmentId::pack(0)).next(),
             freed_at_last_cut: 0,
-            may_compact_more: false,
             last_checkpoint: Instant::now(),
         }
     }
@@ -112,14 +112,14 @@ impl Maintenance {
         let outcome = self.try_step(owner);
         let failure = outcome.as_ref().err().map(Error::to_string);
         if let Err(error) = outcome {
-            if error.is_out_of_space() {
-                self.space.declare_full()?;
-            } else if !error.is_out_of_descriptors() {
+            if !error.is_out_of_space() && !error.is_out_of_descriptors() {
                 return Err(error);
             }
+            self.space.is_starved |= error.is_out_of_space();
             self.directory.remove(FileName::NextCheckpoint)?;
             self.may_compact_more = true;
         }
+        self.tend_space(owner)?;
         owner.with_engine(|engine| {
             let progress = &mut engine.progress;
             if failure.is_some() {
@@ -129,7 +129,6 @@ impl Maintenance {
             }
             (progress.is_checkpointing, progress.is_compacting) = (false, false);
             progress.failure = failure;
-            engine.space = self.space.space;
         });
         Ok(())
     }
@@ -138,7 +137,7 @@ impl Maintenance {
         drop(owner.with_engine(|engine| engine.state.take_trash()));
         self.retired
             .retain(|segment| Arc::strong_count(segment) > 1);
-        let (chores, checkpoint_bytes) = owner.with_engine(|engine| {
+        let chores = owner.with_engine(|engine| {
             if engine.cut.is_none() && self.wants_cut(engine) {
                 engine.force_cut();
             }
@@ -147,7 +146,7 @@ impl Maintenance {
                 .has_committed_roll()
                 .then(|| (std::mem::take(&mut engine.ended), engine.cut.take()));
             engine.progress.is_checkpointing = matches!(chores, Some((_, Some(_))));
-            (chores, engine.progress.checkpoint_bytes)
+            chores
         });
         let Some((ended, mut cut)) = chores else {
             return Ok(());
@@ -157,8 +156,17 @@ impl Maintenance {
             cut.iter_mut()
                 .for_each(|cut| seal.apply_to(&mut cut.snapshot));
         }
-        self.space.tend(checkpoint_bytes)?;
-        self.prepare_spare(owner)?;
+        let lacks_spare = owner.with_engine(|engine| engine.log.spare_room().is_none());
+        if !lacks_spare && cut.is_none() && self.unsealed.is_empty() {
+            return Ok(());
+        }
+        self.tend_space(owner)?;
+        self.space.release_if_full()?;
+        match self.prepare_spare(owner) {
+            // What follows is what makes room for it.
+            Err(error) if error.is_out_of_space() => {}
+            outcome => outcome?,
+        }
         while let Some(&(id, len)) = self.unsealed.front() {
             let seal = self.seal(owner, id, len)?;
             cut.iter_mut()
@@ -166,7 +174,21 @@ impl Maintenance {
             self.recent_seals.push(seal);
             self.unsealed.pop_front();
         }
-        cut.map_or(Ok(()), |cut| self.checkpoint(owner, cut))
+        if let Some(cut) = cut {
+            self.checkpoint(owner, cut)?;
+            self.space.is_starved = false;
+        }
+        self.prepare_spare(owner)
+    }
+
+    fn tend_space(&mut self, owner: &impl EngineOwner) -> Result<(), Error> {
+        let was_full = self.space.space.is_full;
+        self.space
+            .tend(owner.with_engine(|engine| engine.progress.checkpoint_bytes))?;
+        // Copying that was not worth it before may be now.
+        self.may_compact_more |= self.space.space.is_full && !was_full;
+        owner.with_engine(|engine| engine.space = self.space.space);
+        Ok(())
     }
 
     fn wants_cut(&self, engine: &Engine) -> bool {
@@ -181,7 +203,6 @@ impl Maintenance {
 
     fn prepare_spare(&mut self, owner: &impl EngineOwner) -> Result<(), Error> {
         let wanted = owner.with_engine(|engine| {
-            engine.space = self.space.space;
             engine
                 .log
                 .spare_room()
@@ -189,8 +210,10 @@ impl Maintenance {
                 .then(|| engine.log.segment().next())
         });
         if let Some(id) = wanted {
-            let spare = Writable::create(&self.directory, id, self.space.spare_bytes())?;
-            owner.with_engine(|engine| engine.log.set_spare(spare));
+            match Writable::create(&self.directory, id, self.space.spare_bytes()) {
+                Ok(spare) => owner.with_engine(|engine| engine.log.set_spare(spare)),
+                Err(error) => return self.remove_files(id).and(Err(error)),
+            }
         }
         Ok(())
     }
@@ -233,8 +256,12 @@ impl Maintenance {
     fn checkpoint(&mut self, owner: &impl EngineOwner, mut cut: Cut) -> Result<(), Error> {
         let mut segments = owner.with_engine(|engine| engine.segments.clone());
         let mut usage = compaction::usage(&cut.snapshot);
-        let free_bytes = self.space.space.free_bytes;
-        let chosen = compaction::choose(&usage, &segments, self.space.segment_bytes(), free_bytes);
+        let chosen = compaction::choose(
+            &usage,
+            &segments,
+            self.space.segment_bytes(),
+            self.space.space,
+        );
         self.may_compact_more = !chosen.is_empty();
         if !chosen.is_empty() {
             owner.with_engine(|engine| engine.progress.is_compacting = true);
@@ -304,7 +331,7 @@ impl Maintenance {
                 engine.request_checkpoint();
             }
         });
-        self.space.tend(len as u64)
+        Ok(())
     }
 
     fn remove_files(&self, id: SegmentId) -> Result<(), Error> {

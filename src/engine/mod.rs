@@ -123,9 +123,7 @@ impl Engine {
     /// Whether a command that adds `bytes` of data may run.
     #[inline]
     pub fn admit_growth(&self, bytes: usize) -> Result<(), NoRoom> {
-        if self.space.is_full
-            || bytes.saturating_sub(self.log.room()) as u64 > self.space.free_bytes / 2
-        {
+        if !self.space.admits_growth(&self.log, bytes) {
             Err(NoRoom::Disk)
         } else if self.log.offset() + bytes > MAX_SEGMENT_BYTES {
             Err(NoRoom::Transaction)
@@ -145,15 +143,16 @@ impl Engine {
         }
     }
 
-    /// Whether a command that changes or removes data may run. On a full disk these draw on the
-    /// reserve, and are refused only once that is gone too.
+    /// Whether a command that changes data may run. On a full disk these draw on the reserve.
     pub fn admit_change(&self, bytes: usize) -> Result<(), NoRoom> {
-        let room = self.log.room() + self.log.spare_room().unwrap_or(0);
-        if self.space.is_full && room < bytes + 1024 {
-            Err(NoRoom::Disk)
-        } else {
-            Ok(())
-        }
+        let is_admitted = self.space.admits_change(&self.log, bytes);
+        is_admitted.then_some(()).ok_or(NoRoom::Disk)
+    }
+
+    /// Whether a command that only removes data may run. These get the last of the reserve.
+    pub fn admit_removal(&self, bytes: usize) -> Result<(), NoRoom> {
+        let is_admitted = self.space.admits_removal(&self.log, bytes);
+        is_admitted.then_some(()).ok_or(NoRoom::Disk)
     }
 
     /// An entry's bytes, wherever they are now. May wait for the disk.

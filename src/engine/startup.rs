@@ -16,7 +16,7 @@ use crate::state::{Place, State, read_records, scan_entries};
 pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<(Engine, Maintenance), Error> {
     let began = Instant::now();
     let directory = Directory::new(disk, scan_entries);
-    let space = SpaceKeeper::new(&directory, segment_bytes)?;
+    let mut space = SpaceKeeper::new(&directory, segment_bytes)?;
     if is_unused(&directory)? {
         Writable::create(
             &directory,
@@ -57,6 +57,7 @@ pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<(Engine, Maintena
     tail.into_iter()
         .for_each(|segment| _ = segments.insert(segment));
     remove_leftovers(&directory, &segments)?;
+    space.tend(checkpoint_len as u64)?;
 
     let objects = || state.databases().flat_map(|(_, database)| database.scan(0));
     let streams = || objects().filter_map(|(_, object)| object.value.as_stream());

@@ -121,6 +121,12 @@ impl Log {
         self.open.header.extent().saturating_sub(self.offset())
     }
 
+    /// How far the open segment would reach past what is allocated, with `bytes` more.
+    #[inline]
+    pub fn overrun(&self, bytes: usize) -> u64 {
+        (self.offset() + bytes).saturating_sub(self.open.header.extent()) as u64
+    }
+
     /// Whether to move on, so that the next unit is likely to fit in what is allocated.
     #[inline]
     pub fn is_nearly_full(&self) -> bool {
@@ -237,6 +243,7 @@ impl Log {
             last_sequence: self.frames.next_sequence - 1,
             endings: std::mem::take(&mut self.endings),
             last: self.take_extent(),
+            directory: self.open.segment.directory.clone(),
             sync,
         }));
         self.in_flight.clone()
@@ -321,6 +328,7 @@ impl Log {
 }
 
 pub struct Batch {
+    directory: Directory,
     endings: Vec<Extent>,
     last: Extent,
     zeros: Range<usize>,
@@ -364,30 +372,32 @@ impl Batch {
     }
 
     fn write_extents(&self) -> Result<(), Error> {
-        for Extent {
-            file,
-            offset,
-            bytes,
-            ..
-        } in &self.endings
-        {
-            file.write_at(bytes, *offset)?;
-            file.sync()?;
+        for ending in &self.endings {
+            self.write_extent(ending)?;
+            ending.file.sync()?;
         }
-        let Extent {
-            file,
-            offset,
-            bytes,
-            ..
-        } = &self.last;
-        if bytes.is_empty() {
+        if self.last.bytes.is_empty() {
             return Ok(());
         }
-        file.write_at(bytes, *offset)?;
+        self.write_extent(&self.last)?;
+        let file = &self.last.file;
         if !self.zeros.is_empty() {
             file.write_at(&ZEROS[..self.zeros.len()], self.zeros.start)?;
         }
         if self.sync { file.sync() } else { Ok(()) }
+    }
+
+    /// Only bytes past a segment's allocated end can run out of space, and they get the reserve.
+    /// Unlike a sync, a write is safe to repeat.
+    fn write_extent(&self, extent: &Extent) -> Result<(), Error> {
+        let write = || extent.file.write_at(&extent.bytes, extent.offset);
+        match write() {
+            Err(error) if error.is_out_of_space() => {
+                self.directory.remove(FileName::Reserve)?;
+                write()
+            }
+            outcome => outcome,
+        }
     }
 }
 

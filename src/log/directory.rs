@@ -111,6 +111,7 @@ impl Directory {
             .map_err(failed("remove", &self.path(name)))
     }
 
+    #[track_caller]
     pub fn sync(&self) -> Result<(), Error> {
         self.disk.sync().map_err(failed("sync", self.disk.root()))
     }
@@ -169,6 +170,7 @@ impl Handle {
             .map_err(failed("truncate", &self.path))
     }
 
+    #[track_caller]
     pub fn sync(&self) -> Result<(), Error> {
         self.file.sync().map_err(failed("sync", &self.path))
     }

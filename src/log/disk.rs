@@ -1,4 +1,6 @@
 //! The file system behind a trait, so that tests can cut the power at any step.
+//!
+//! Syncs track their caller, so that a test can leave out each in turn and see data lost.
 
 use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
 use std::io;
@@ -16,6 +18,7 @@ pub trait Disk: Send + Sync {
     fn open(&self, name: &str) -> io::Result<Box<dyn File>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
     fn space(&self) -> io::Result<Space>;
 }
@@ -27,6 +30,7 @@ pub trait File: Send + Sync {
     /// Grows the file with zeros whose space is reserved, so that writes cannot run out of it.
     fn allocate(&self, len: u64) -> io::Result<()>;
     fn truncate(&self, len: u64) -> io::Result<()>;
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
     fn map(&self, len: usize) -> io::Result<Map>;
 }

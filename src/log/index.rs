@@ -77,7 +77,7 @@ impl Index {
         id: SegmentId,
         segment: &[u8],
         salt: u32,
-    ) -> Result<Vec<ShelfStart>, Error> {
+    ) -> Result<(Self, Vec<ShelfStart>), Error> {
         let mut shelves: HashMap<u64, Vec<Locator>> = HashMap::default();
         let mut segment_crcs = Vec::new();
         let mut offset = header::LEN;
@@ -118,8 +118,8 @@ impl Index {
         let locator_crcs: Vec<_> = page_crcs(&bytes, salt).collect();
         bytes.extend_from_slice(locator_crcs.as_bytes());
         bytes.extend_from_slice(segment_crcs.as_bytes());
-        directory.create(FileName::Index(id))?.write_at(&bytes, 0)?;
-        Ok(starts)
+        let map = store(directory, FileName::Index(id), &bytes)?;
+        Ok((Self::new(map, count, segment.len(), salt), starts))
     }
 
     pub fn open(
@@ -135,15 +135,17 @@ impl Index {
         {
             return Err(file.damage(0));
         }
-        let locators_end = slot_offset(header.extent());
-        let locators = Pages::new(locators_end, locators_end);
-        let segment = Pages::new(segment_len, locators_end + crcs_len(locators_end));
-        Ok(Self {
+        Ok(Self::new(map, header.extent(), segment_len, salt))
+    }
+
+    fn new(map: Map, count: usize, segment_len: usize, salt: u32) -> Self {
+        let locators_end = slot_offset(count);
+        Self {
             map,
             salt,
-            locators,
-            segment,
-        })
+            locators: Pages::new(locators_end, locators_end),
+            segment: Pages::new(segment_len, locators_end + crcs_len(locators_end)),
+        }
     }
 
     fn file_len(count: usize, segment_len: usize) -> usize {
@@ -188,6 +190,21 @@ impl Index {
         }
         Some(bytes)
     }
+}
+
+/// An index that cannot be written is kept in memory: on a full disk, starting, reading and
+/// reclaiming all need one.
+fn store(directory: &Directory, name: FileName, bytes: &[u8]) -> Result<Map, Error> {
+    let stored = directory.create(name).and_then(|file| {
+        file.write_at(bytes, 0)?;
+        file.map(bytes.len())
+    });
+    stored.or_else(|error| {
+        tracing::warn!("keeping an index in memory: {error}");
+        // What is left of the file is only wasted space, and the next start replaces it.
+        let _ = directory.remove(name);
+        Map::anonymous(bytes).map_err(|_| error)
+    })
 }
 
 /// A stretch of bytes whose page checksums are in the index file.

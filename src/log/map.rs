@@ -21,6 +21,13 @@ impl Map {
             .map(Self)
     }
 
+    /// A copy of `bytes` that no file backs.
+    pub fn anonymous(bytes: &[u8]) -> io::Result<Self> {
+        let mut map = MmapOptions::new().len(bytes.len()).map_anon()?;
+        map.copy_from_slice(bytes);
+        Ok(Self(map.into()))
+    }
+
     pub fn get(&self, range: Range<usize>) -> Option<&[u8]> {
         (range.start <= range.end && range.end <= self.0.len()).then(|| {
             // SAFETY: the range is inside the mapping, and its bytes are stable (see above).

@@ -59,7 +59,7 @@ impl fmt::Display for SegmentId {
 
 pub struct Segment {
     id: SegmentId,
-    directory: Directory,
+    pub(super) directory: Directory,
     map: Map,
     sealed: Option<Sealed>,
 }
@@ -101,9 +101,8 @@ impl Segment {
         len: usize,
     ) -> Result<(Arc<Self>, Vec<ShelfStart>), Error> {
         let (file, map, salt) = map_finished(directory, id, len)?;
-        let starts = Index::write(directory, id, map.all(), salt)?;
+        let (index, starts) = Index::write(directory, id, map.all(), salt)?;
         file.truncate(len)?;
-        let index = Index::open(directory, id, len, salt)?;
         Ok((Self::with_index(directory, id, map, salt, index), starts))
     }
 
@@ -257,9 +256,9 @@ fn rebuild_index(
     bytes: &[u8],
     salt: u32,
 ) -> Result<Index, Error> {
-    Index::write(directory, id, bytes, salt)?;
+    let (index, _) = Index::write(directory, id, bytes, salt)?;
     tracing::warn!("rebuilt {}", directory.path(FileName::Index(id)).display());
-    Index::open(directory, id, bytes.len(), salt)
+    Ok(index)
 }
 
 /// The segments in use. A reader that clones one keeps it readable after it is reclaimed.

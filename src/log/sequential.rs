@@ -55,6 +55,7 @@ impl SequentialWriter {
     }
 
     /// Ends and syncs the file, and returns its length.
+    #[track_caller]
     pub fn finish(mut self) -> Result<usize, Error> {
         self.frames.close(Kind::End, 0);
         self.write()?;

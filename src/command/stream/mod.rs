@@ -45,7 +45,7 @@ pub const COMMANDS: &[Command] = &[
         .doc("key [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Deletes entries, minding the groups that refer to them."),
     Command::new("xackdel", -6, delete::xackdel, &[WRITE, FAST]).key(1, Access::WRITE)
         .doc("key group [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Acknowledges entries and deletes them."),
-    Command::new("xtrim", -4, trim::xtrim, &[WRITE]).key(1, Access::WRITE)
+    Command::new("xtrim", -4, trim::xtrim, &[Flags::FREE]).key(1, Access::WRITE)
         .doc("key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]", "Removes a stream's oldest entries."),
     Command::new("xsetid", -3, add::xsetid, &[GROW, FAST]).key(1, Access::WRITE)
         .doc("key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]", "Sets a stream's last ID and counters."),
@@ -53,7 +53,7 @@ pub const COMMANDS: &[Command] = &[
         .doc("key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]", "Sets how much a stream remembers for idempotent XADD."),
     Command::new("xidmprecord", 5, idempotence::xidmprecord, &[GROW, FAST]).key(1, Access::WRITE)
         .doc("key pid iid id", "Records an idempotent ID for an existing entry."),
-    Command::new("xack", -4, pending::xack, &[WRITE, FAST]).key(1, Access::WRITE).doc("key group id [id ...]", "Acknowledges entries."),
+    Command::new("xack", -4, pending::xack, &[Flags::FREE, FAST]).key(1, Access::WRITE).doc("key group id [id ...]", "Acknowledges entries."),
     Command::new("xnack", -7, pending::xnack, &[WRITE, FAST]).key(1, Access::WRITE)
         .doc("key group <SILENT | FAIL | FATAL> IDS numids id [id ...] [RETRYCOUNT count] [FORCE]", "Gives pending entries back to the group."),
     Command::new("xpending", -3, pending::xpending, &[READ]).key(1, Access::READ)
@@ -81,7 +81,7 @@ const XGROUP: &[Command] = &[
             "key group <id | $> [ENTRIESREAD entries-read]",
             "Moves a group's position.",
         ),
-    Command::new("xgroup|destroy", 4, group::destroy, &[WRITE])
+    Command::new("xgroup|destroy", 4, group::destroy, &[Flags::FREE])
         .key(2, Access::WRITE)
         .doc("key group", "Deletes a group."),
     Command::new("xgroup|createconsumer", 5, group::create_consumer, &[GROW])
