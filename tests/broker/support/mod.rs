@@ -4,6 +4,7 @@ mod certificates;
 mod client;
 mod reply;
 mod server;
+mod volume;
 mod words;
 
 use std::thread::sleep;
@@ -13,6 +14,7 @@ pub use certificates::Certificates;
 pub use client::{Client, encode};
 pub use reply::Reply;
 pub use server::{Port, Server, millrace, redis_server_path};
+pub use volume::Volume;
 pub use words::{join, split};
 
 /// How long anything may take before a test calls it a hang. Generous, for loaded machines.
