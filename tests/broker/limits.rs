@@ -139,7 +139,9 @@ fn a_client_that_never_pauses_does_not_starve_another() {
     thread::scope(|scope| {
         scope.spawn(|| {
             let requests = "XADD s MAXLEN 10 * f v\r\n".repeat(1000);
-            while !is_done.load(Relaxed) && flood.write_all(requests.as_bytes()).is_ok() {}
+            while !is_done.load(Relaxed) {
+                flood.write_all(requests.as_bytes()).unwrap();
+            }
         });
         busy.receive();
         let mut other = server.client();

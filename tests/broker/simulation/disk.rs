@@ -53,9 +53,11 @@ pub struct Machine {
     last_inode: u64,
     live: BTreeMap<String, u64>,
     durable: BTreeMap<String, u64>,
-    /// Each is atomic: a name that goes, and a name that comes.
-    unsynced: Vec<(Option<String>, Option<(String, u64)>)>,
+    unsynced: Vec<Relink>,
 }
+
+/// One atomic change to the directory: a name that goes, and a name that comes with its inode.
+type Relink = (Option<String>, Option<(String, u64)>);
 
 struct Inode {
     live: fs::File,
