@@ -8,6 +8,7 @@ use crate::glob;
 use crate::state::{Change, DATABASES, Object};
 
 const ALL_KEYS: Keys = Keys::Range { first: 1, last: -1 };
+const TWO_KEYS: Keys = Keys::Range { first: 1, last: 2 };
 
 pub const COMMANDS: &[Command] = &[
     Command::new("del", -2, del, &[Flags::FREE])
@@ -23,13 +24,13 @@ pub const COMMANDS: &[Command] = &[
         .key(1, Access::METADATA)
         .doc("key", "Names a key's type."),
     Command::new("rename", 3, rename, &[Flags::WRITE])
-        .keys(ALL_KEYS, Access::READ_WRITE)
+        .keys(TWO_KEYS, Access::READ_WRITE)
         .doc(
             "key newkey",
             "Renames a key, replacing any that has the new name.",
         ),
     Command::new("renamenx", 3, renamenx, &[Flags::WRITE, Flags::FAST])
-        .keys(ALL_KEYS, Access::READ_WRITE)
+        .keys(TWO_KEYS, Access::READ_WRITE)
         .doc("key newkey", "Renames a key, unless the new name is taken."),
     Command::new("keys", 2, keys, &[Flags::READ, Flags::DANGEROUS])
         .doc("pattern", "Lists the keys that match, all at once."),

@@ -139,6 +139,8 @@ fn command_describes_flags_and_finds_keys() {
         format!("{:?}", &xadd[0].items()[..7]),
         r#"["xadd", -5, [+write, +denyoom, +fast], 1, 1, 1, [+@write, +@stream, +@fast]]"#
     );
+    let rename = client.run("COMMAND INFO rename");
+    assert_eq!(format!("{:?}", &rename[0].items()[3..6]), "[1, 2, 1]");
     assert_eq!(
         client.run("COMMAND").items().len() as i64,
         client.run("COMMAND COUNT").integer()
