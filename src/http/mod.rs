@@ -36,9 +36,10 @@ const SCRIPT: &str = "text/javascript; charset=utf-8";
 const SVG: &str = "image/svg+xml";
 
 /// The console's files, as path, type and content.
-const ASSETS: [(&str, &str, &str); 12] = [
+const ASSETS: [(&str, &str, &str); 13] = [
     ("/", HTML, include_str!("console/index.html")),
     ("/style.css", CSS, include_str!("console/style.css")),
+    ("/content.css", CSS, include_str!("console/content.css")),
     ("/icon.svg", SVG, include_str!("console/icon.svg")),
     ("/main.js", SCRIPT, include_str!("console/main.js")),
     ("/dom.js", SCRIPT, include_str!("console/dom.js")),

@@ -88,7 +88,7 @@ try {
   const trading = trade();
   await sleep((SECONDS - 4) * 1000);
   await photograph(page, "overview");
-  await page.setViewportSize({ width: 1280, height: 950 });
+  await page.setViewportSize({ width: 1280, height: 1100 });
   for (const [name, stream, text] of [
     ["groups", "orders", "Pending entries"],
     ["messages", "dead:emails", "Newest first"],
@@ -97,6 +97,10 @@ try {
     await page.getByText(text).waitFor();
     await photograph(page, name);
   }
+  await page.setViewportSize({ width: 400, height: 1100 });
+  await page.goto(url);
+  await page.getByText("All streams").waitFor();
+  await photograph(page, "narrow");
   await trading;
 } finally {
   await browser.close();

@@ -27,6 +27,7 @@ export async function streamPage(place) {
   const { tab, offset = 0 } = route();
   const detail = await ask("stream", { ...place, offset });
   const { totals } = detail;
+  const trend = observe(`${place.db}/${place.stream}`, detail.now_ms, totals);
   const showsMessages = tab ? tab === "messages" : totals.groups === 0;
   const title = el(
     "h1",
@@ -36,7 +37,7 @@ export async function streamPage(place) {
     place.db !== "0" && el("span.chip", `db ${place.db}`),
   );
   const choices = tabs([
-    [`Groups (${count(totals.groups)})`, linkHere({ tab: "groups" }), !showsMessages],
+    ["Activity and groups", linkHere({ tab: "groups" }), !showsMessages],
     ["Messages", linkHere({ tab: "messages", from: null }), showsMessages],
   ]);
   const deadLetters = detail.dead_letters.map(({ name: stream, length }) =>
@@ -48,9 +49,10 @@ export async function streamPage(place) {
   );
   return [
     el("div.heading", el("div", title, policy(detail.policy)), summary(detail)),
-    charts(observe(`${place.db}/${place.stream}`, detail.now_ms, totals), totals),
     el("div.switch", choices, ...deadLetters),
-    ...(showsMessages ? [await messageBrowser(place)] : await groupCards(place, detail.groups)),
+    ...(showsMessages
+      ? [await messageBrowser(place)]
+      : [charts(trend, totals), ...(await groupCards(place, detail.groups))]),
   ];
 }
 
