@@ -95,11 +95,13 @@ export function charts(trend, totals) {
 /** @param {string} title @param {number | undefined} now @param {Series} series @param {string} tone */
 function chart(title, now, series, tone) {
   const { spanMs, peak } = extent(series);
+  const axis =
+    series.length < 2 ? ["measuring…"] : [`last ${duration(spanMs)}`, `peak ${approximate(peak)}`];
   return el(
     "figure.card",
     el("figcaption", title),
     el("strong", approximate(now)),
     plot(series, tone),
-    el("div.axis", el("span", `last ${duration(spanMs)}`), el("span", `peak ${approximate(peak)}`)),
+    el("div.axis", ...axis.map((label) => el("span", label))),
   );
 }
