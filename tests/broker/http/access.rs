@@ -4,7 +4,6 @@ use std::io::{Read, Write};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::crypto::ring;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
@@ -125,7 +124,7 @@ fn with_certificates_the_port_speaks_only_tls() {
     let mut roots = RootCertStore::empty();
     let authority = CertificateDer::from_pem_file(&certificates.ca).unwrap();
     roots.add(authority).unwrap();
-    let config = ClientConfig::builder_with_provider(ring::default_provider().into());
+    let config = ClientConfig::builder_with_provider(millrace::tls::provider());
     let config = config.with_safe_default_protocol_versions().unwrap();
     let config = config.with_root_certificates(roots);
     let name = "localhost".try_into().unwrap();
