@@ -87,10 +87,15 @@ fn key_patterns_and_categories_admit_the_commands_that_they_do_in_redis() {
         XDEL k 1, XDELEX k IDS 1 1, XACKDEL k g IDS 1 1, XTRIM k MAXLEN 0, XSETID k 1, XACK k g 1, \
         XNACK k g FAIL IDS 1 1, XPENDING k g, XCLAIM k g c 0 1, XAUTOCLAIM k g c 0 0, \
         XGROUP CREATE k g 0, XGROUP DESTROY k g, XINFO STREAM k, XINFO GROUPS k, XCFGSET k, \
+        SET k v, SET k v GET, SETNX k v, GET k, GETDEL k, MGET k, INCR k, STRLEN k, HSET k f v, \
+        HGET k f, HGETALL k, HINCRBY k f 1, HDEL k f, HLEN k, HEXISTS k f, LPUSH k v, RPOP k, \
+        BLPOP k 0.001, LLEN k, LRANGE k 0 1, ZADD k 1 m, ZREM k m, ZPOPMIN k, ZCARD k, \
+        ZCOUNT k 0 1, ZRANGE k 0 1, EXPIRE k 9, TTL k, PERSIST k, UNLINK k, SCAN 0, KEYS *, \
+        EVAL return 1 k, PUBLISH c m, CLIENT ID, CLIENT LIST, CONFIG GET port, INFO, SLOWLOG LEN, \
         DEL k, EXISTS k, TYPE k, WATCH k, FLUSHDB, PING, SELECT 0, ACL WHOAMI, ACL LIST";
-    let grants = "read write stream keyspace fast slow blocking dangerous connection".split(' ');
+    let grants = millrace::acl::CATEGORIES.iter();
     let mut rules: Vec<_> = grants.map(|name| format!("~k +@{name}")).collect();
-    rules.extend(["%R~k +@all", "%W~k +@all", "~other +@all"].map(String::from));
+    rules.extend(["%R~k +@all", "%W~k +@all", "~other &c +@all"].map(String::from));
     let redis = Server::redis(&[]);
     let mut differences = Vec::new();
     for rules in rules {
