@@ -2,6 +2,7 @@
 
 mod listeners;
 mod protected_mode;
+mod settings;
 mod tls;
 mod users;
 
