@@ -113,12 +113,12 @@ pub fn xidmprecord(cx: &mut Context, mut args: Args) -> Outcome {
         args.bytes()?,
         parse_id(args.bytes()?)?,
     );
-    let stream = cx.store.existing_stream(key)?;
     if producer.is_empty() {
         return Err(Failure::new("producer ID must be non-empty"));
     } else if message.is_empty() {
         return Err(Failure::new("idempotent ID must be non-empty"));
     }
+    let stream = cx.store.existing_stream(key)?;
     stream
         .entries
         .find(cx.store.segments(), id)?

@@ -156,7 +156,8 @@ impl Blocks<'_> {
         wanted.min(self.of(self.stream.entries.nth(self.limit)).start)
     }
 
-    /// Up to `most` entries before `end` that no group needs.
+    /// Up to `most` entries before `end` that no group needs. As in Redis, the search ends with
+    /// the first block that could not go whole.
     fn unneeded(&self, store: &Store, end: u64, most: u64) -> Outcome<Vec<(u64, u32)>> {
         let entries = &self.stream.entries;
         let read = entries.seek_after(
@@ -164,13 +165,18 @@ impl Blocks<'_> {
             self.stream.read_by_all().unwrap_or(EntryId::MAX),
         )?;
         let (mut doomed, mut block) = (Vec::new(), 0..0);
+        let mut is_last_block = false;
         for entry in entries.walk(store.segments(), 0..end.min(read), Direction::Forward) {
             let (entry, count) = (entry?, doomed.len() as u64);
-            let enters_block = !block.contains(&entry.ordinal());
-            if enters_block {
+            if !block.contains(&entry.ordinal()) {
                 block = self.of(entry.ordinal());
+                let with_block = count + entries.count(&block);
+                if is_last_block || with_block > self.limit {
+                    break;
+                }
+                is_last_block = with_block > most;
             }
-            if count == most || (enters_block && count + entries.count(&block) > self.limit) {
+            if count == most {
                 break;
             } else if !self.stream.is_needed(entry.id()) {
                 doomed.push((entry.ordinal(), entry.payload_len()));
