@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::admin::monitor::{self, Monitors};
 use super::admin::slowlog::SlowLog;
-use super::blocking::BlockedClients;
+use super::blocking::{BlockedClients, Resume};
 use super::client::{Client, Clients};
 use super::policy::PolicyRules;
 use super::pubsub::Topics;
@@ -53,6 +53,8 @@ pub enum Flow {
     HasMore,
     /// Until its mail says otherwise.
     Blocked,
+    /// The same, but for a command that ends by itself, so a client that has sent all it has stays.
+    Saving,
     Closing,
 }
 
@@ -61,6 +63,8 @@ pub enum Flow {
 pub enum Refusal {
     #[error("ERR max number of clients reached")]
     TooManyClients,
+    #[error("ERR the server is shutting down")]
+    Stopping,
     #[error(
         "DENIED Millrace is in protected mode: it has no password, so it serves only clients on \
          its own host. Set one with --requirepass or MILLRACE_REQUIREPASS (docker run -e \
@@ -98,6 +102,9 @@ pub(super) fn wall_clock() -> Duration {
 
 impl Broker {
     pub fn connect(&mut self, peer: Peer) -> Result<(ClientKey, Arc<Mailbox>), Refusal> {
+        if self.services.is_stopping {
+            return Err(Refusal::Stopping);
+        }
         let Services {
             settings,
             users,
@@ -176,8 +183,13 @@ impl Broker {
         loop {
             if client.is_closing || self.services.is_stopping {
                 return Flow::Closing;
-            } else if client.blocked.is_some() {
-                return Flow::Blocked;
+            } else if let Some(blocked) = &client.blocked {
+                let is_saving = matches!(blocked.wait.resume, Resume::Checkpoint { .. });
+                return if is_saving {
+                    Flow::Saving
+                } else {
+                    Flow::Blocked
+                };
             }
             self.serve_woken();
             if now.abs_diff(began) > TURN_TIME || reply.held_bytes() > TURN_REPLY_BYTES {

@@ -37,6 +37,10 @@ impl Failure {
         &self.0
     }
 
+    pub fn is_no_room(&self) -> bool {
+        self.0.starts_with(b"OOM ")
+    }
+
     pub fn syntax() -> Self {
         Self::new("syntax error")
     }

@@ -103,7 +103,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         (mail.replies.into_iter().chain(mail.pushes)).for_each(|reply| self.outbox.push(reply));
         if mail.is_dismissed {
             return Poll::Ready(Ok(Pause::Dismissed));
-        } else if mail.is_unblocked && self.flow == Flow::Blocked {
+        } else if mail.is_unblocked && matches!(self.flow, Flow::Blocked | Flow::Saving) {
             self.flow = Flow::HasMore;
         }
         let mut is_drained = self.poll_send(cx)?.is_ready();

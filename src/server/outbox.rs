@@ -55,9 +55,22 @@ impl Outbox {
     }
 
     pub fn has_room(&self) -> bool {
+        self.held_bytes < MAX_HELD_BYTES && self.next_turn_needs() <= self.committed
+    }
+
+    /// What must be committed before the client has another turn.
+    fn next_turn_needs(&self) -> Position {
         let oldest_allowed = self.queue.iter().nth_back(MAX_UNCOMMITTED_TURNS - 1);
-        self.held_bytes < MAX_HELD_BYTES
-            && oldest_allowed.is_none_or(|(reply, _)| reply.after <= self.committed)
+        oldest_allowed.map_or_else(Position::default, |(reply, _)| reply.after)
+    }
+
+    /// Whether this much is committed. If not, the task is woken once it is.
+    fn is_committed(&mut self, wanted: Position, cx: &Context, gate: &Gate) -> bool {
+        if wanted > self.committed {
+            let is_new = std::mem::replace(&mut self.awaited, wanted) != wanted;
+            self.committed = gate.committed(wanted, is_new.then_some(cx.waker()));
+        }
+        wanted <= self.committed
     }
 
     /// Sends all that may be sent. Ready once nothing is left.
@@ -67,6 +80,8 @@ impl Outbox {
         mut socket: Pin<&mut impl AsyncWrite>,
         gate: &Gate,
     ) -> Poll<io::Result<()>> {
+        // A full socket keeps the loop below from looking at the gate.
+        self.is_committed(self.next_turn_needs(), cx, gate);
         let drained = loop {
             while self.sent < self.piece.len() {
                 match ready!(socket.as_mut().poll_write(cx, &self.piece[self.sent..]))? {
@@ -105,9 +120,8 @@ impl Outbox {
                 (*reply, self.piece) = ready!(Pin::new(rendering).poll(cx))?;
                 self.rendering = None;
             } else if reply.after > self.committed {
-                let is_new = std::mem::replace(&mut self.awaited, reply.after) != reply.after;
-                self.committed = gate.committed(reply.after, is_new.then_some(cx.waker()));
-                if reply.after > self.committed {
+                let after = reply.after;
+                if !self.is_committed(after, cx, gate) {
                     return Poll::Pending;
                 }
                 continue;

@@ -161,3 +161,24 @@ fn a_password_guards_every_command() {
         assert_eq!(client.call("XLEN s"), "0");
     }
 }
+
+#[test]
+fn commands_run_while_earlier_replies_are_unread() {
+    let server = Server::start();
+    let (mut stalled, mut other) = (server.client(), server.client());
+    stalled.call_args(&["XADD", "large", "*", "f", &"x".repeat(1 << 20)]);
+    (0..30).for_each(|_| stalled.send("XRANGE large - +"));
+    for len in 1..=20 {
+        stalled.send("XADD s * f v");
+        crate::support::wait_until("it is added", || other.run("XLEN s").integer() == len);
+    }
+}
+
+#[test]
+fn commands_behind_a_save_are_answered_after_a_half_close() {
+    let server = Server::start();
+    let mut client = server.client();
+    client.send_raw(b"SAVE\r\nXADD s 1-1 f v\r\n");
+    client.socket().shutdown(std::net::Shutdown::Write).unwrap();
+    assert_eq!([client.receive(), client.receive()], ["+OK", "\"1-1\""]);
+}

@@ -10,21 +10,28 @@ use crate::command::stream::add::{NewId, append};
 use crate::command::stream::deliver::{Reader, one_more, write_delivery};
 use crate::command::{Context, Failure, Outcome, Services, Store};
 use crate::resp::{bulk_strings, write_bulk, write_header};
-use crate::state::stream::GroupPolicy;
+use crate::state::stream::{Consumer, GroupPolicy};
 use crate::state::{EntryId, GroupChange, Name};
 
 const DEAD_LETTERS_PER_SLICE: usize = 128;
+const CONSUMERS_PER_SLICE: usize = 1024;
 const RELEASES_PER_SLICE: usize = 4096;
 
 /// Answers with up to `count` overdue entries, in order of ID, and counts them.
-pub fn redeliver(cx: &mut Context, reader: Reader, count: u64, with_counts: bool) -> Outcome<u64> {
+pub fn redeliver(
+    cx: &mut Context,
+    reader: Reader,
+    count: u64,
+    is_noack: bool,
+    with_counts: bool,
+) -> Outcome<u64> {
     let now_ms = cx.store.now_ms;
     let (stream, group) = reader.find(&cx.store)?;
-    let (mut overdue, mut deleted) = (Vec::new(), Vec::new());
+    let (mut overdue, mut done) = (Vec::new(), Vec::new());
     for pending in group.pending.due_for_retry(now_ms) {
         match stream.entries.find(cx.store.segments(), pending.id)? {
             Some(entry) => overdue.push((pending, entry)),
-            None => deleted.push(pending.id),
+            None => done.push(pending.id),
         }
         if overdue.len() as u64 >= count {
             break;
@@ -36,8 +43,12 @@ pub fn redeliver(cx: &mut Context, reader: Reader, count: u64, with_counts: bool
         write_delivery(cx.reply, &cx.store, entry, with_counts, Some(pending))?;
         claimed.push((pending.id, one_more(pending.deliveries)));
     }
-    reader.claim(&mut cx.store, &claimed, now_ms);
-    reader.settle(&mut cx.store, &deleted);
+    if is_noack {
+        done.extend(claimed.iter().map(|&(id, _)| id));
+    } else {
+        reader.claim(&mut cx.store, &claimed, now_ms);
+    }
+    reader.settle(&mut cx.store, &done);
     let count = claimed.len() as u64;
     cx.store.annotate(reader.key, |stream| {
         stream
@@ -189,7 +200,7 @@ fn tend_deadlines(store: &mut Store, services: &Services, key: &[u8], name: &[u8
     Ok(dead_ms)
 }
 
-/// Removes one idle consumer, once its entries are given back.
+/// Removes a slice of the idle consumers, each once its entries are given back.
 fn expire_consumers(
     store: &mut Store,
     services: &Services,
@@ -198,65 +209,75 @@ fn expire_consumers(
 ) -> Outcome<u64> {
     let now_ms = store.now_ms;
     let (_, group) = store.existing_group(key, name)?;
-    let idlest = group.policy.consumer_ttl_ms.and_then(|ttl_ms| {
-        Some((
-            ttl_ms,
-            group
-                .consumers()
-                .min_by_key(|(_, consumer)| consumer.seen_ms)?,
-        ))
-    });
-    let Some((ttl_ms, (owner, consumer))) = idlest else {
+    let Some(ttl_ms) = group.policy.consumer_ttl_ms else {
         return Ok(NEVER);
     };
     // Empty polls are not logged, so after a restart nobody is known to have been idle.
-    let idle_ms = consumer
-        .seen_ms
-        .max(services.started_ms)
-        .saturating_add(ttl_ms);
-    if idle_ms > now_ms {
-        return Ok(idle_ms);
-    }
-    let consumer = consumer.name.clone();
-    let blocked = blocked_consumers(store, services, key, name);
-    if blocked.contains(&consumer) {
-        store.annotate(key, |stream| {
-            blocked
-                .iter()
-                .for_each(|consumer| stream.see(name, consumer, now_ms))
-        });
-        return Ok(now_ms);
-    }
-    let owned = group
-        .pending
-        .search(EntryId::MIN, Some(owner), u64::MAX)
-        .take(RELEASES_PER_SLICE);
-    let entries: Vec<_> = owned
-        .map(|pending| (pending.id, pending.deliveries))
+    let expiry_ms = |consumer: &Consumer| {
+        consumer
+            .seen_ms
+            .max(services.started_ms)
+            .saturating_add(ttl_ms)
+    };
+    let expired = group
+        .consumers()
+        .filter(|(_, consumer)| expiry_ms(consumer) <= now_ms);
+    let expired: Vec<_> = expired
+        .take(CONSUMERS_PER_SLICE)
+        .map(|(owner, consumer)| (owner, consumer.name.clone()))
         .collect();
-    let is_last_slice = entries.len() < RELEASES_PER_SLICE;
-    if !entries.is_empty() {
-        store.commit_group(
-            key,
-            name,
-            GroupChange::Released {
-                entries: entries.into(),
-            },
-        );
+    if expired.is_empty() {
+        return Ok(group
+            .consumers()
+            .map(|(_, consumer)| expiry_ms(consumer))
+            .min()
+            .unwrap_or(NEVER));
     }
-    if is_last_slice {
-        store.commit_group(
-            key,
-            name,
-            GroupChange::ConsumerDeleted {
-                consumer: &consumer,
-            },
-        );
+    let blocked = blocked_consumers(store, services, key, name);
+    store.annotate(key, |stream| {
+        blocked
+            .iter()
+            .for_each(|consumer| stream.see(name, consumer, now_ms))
+    });
+    let mut allowance = RELEASES_PER_SLICE;
+    for (owner, consumer) in expired
+        .iter()
+        .filter(|(_, consumer)| !blocked.contains(consumer))
+    {
+        let owned =
+            store
+                .existing_group(key, name)?
+                .1
+                .pending
+                .search(EntryId::MIN, Some(*owner), u64::MAX);
+        let entries: Vec<_> = owned
+            .take(allowance)
+            .map(|pending| (pending.id, pending.deliveries))
+            .collect();
+        allowance -= entries.len();
+        if !entries.is_empty() {
+            store.commit_group(
+                key,
+                name,
+                GroupChange::Released {
+                    entries: entries.into(),
+                },
+            );
+        }
+        if allowance == 0 {
+            break;
+        }
+        store.commit_group(key, name, GroupChange::ConsumerDeleted { consumer });
     }
     Ok(now_ms)
 }
 
-fn blocked_consumers(store: &Store, services: &Services, key: &[u8], group: &[u8]) -> Vec<Name> {
+fn blocked_consumers(
+    store: &Store,
+    services: &Services,
+    key: &[u8],
+    group: &[u8],
+) -> HashSet<Name> {
     let consumer = |ticket| match &services
         .clients
         .get(services.blocked.client(ticket)?)?

@@ -3,6 +3,8 @@
 //! An entry is *finished* when every group has read and acknowledged it. The search for such
 //! entries looks at each once, and again only when a group acknowledges it.
 
+use std::collections::BTreeSet;
+
 use super::NEVER;
 use crate::command::stream::delete::remove;
 use crate::command::stream::trim::trim_before;
@@ -60,7 +62,7 @@ pub fn make_room(store: &mut Store, key: &[u8], payload_len: u32) -> Outcome {
     } else {
         "The stream is at its MAX-LEN or MAX-BYTES, with entries that are not yet read and acknowledged."
     };
-    store.annotate(key, |stream| stream.upkeep.refused += 1);
+
     Err(Failure::no_room(cause))
 }
 
@@ -152,7 +154,13 @@ fn drop_before(store: &mut Store, key: &[u8], before: u64) -> Outcome {
         store.segments(),
         stream.read_by_all().unwrap_or(EntryId::MAX),
     )?;
-    let unread = stream.entries.count(&(unread..before));
+    let held = stream.groups().flat_map(|(_, group)| {
+        group
+            .held(&stream.entries)
+            .take_while(|&held| held < before.min(unread))
+    });
+    let unread =
+        stream.entries.count(&(unread..before)) + held.collect::<BTreeSet<_>>().len() as u64;
     trim_before(store, key, before)?;
     store.annotate(key, |stream| stream.upkeep.dropped_unread += unread);
     Ok(())

@@ -1,8 +1,8 @@
 //! XSCHEDULE and XUNSCHEDULE. A due message is added and unscheduled in one unit of the log, so it
 //! arrives exactly once.
 
-use super::NEVER;
 use super::options::duration;
+use super::{NEVER, RETRY_MS};
 use crate::command::stream::add::{self, NewId, Payload};
 use crate::command::stream::parse_id;
 use crate::command::{Args, Context, Failure, Outcome, Services, Store};
@@ -33,7 +33,7 @@ pub(super) fn xschedule(cx: &mut Context, mut args: Args) -> Outcome {
         add::create(&mut cx.store, cx.services, key);
     }
     let stream = cx.store.existing_stream(key)?;
-    // It could never be added, and would hold up the messages behind it.
+
     if stream
         .policy
         .max_bytes
@@ -110,9 +110,19 @@ pub(super) fn tend(store: &mut Store, services: &Services, key: &[u8]) -> Outcom
         .due(store.now_ms)
         .take(MESSAGES_PER_SLICE)
         .collect();
-    let mut bytes = 0;
+    let max_bytes = store
+        .existing_stream(key)?
+        .policy
+        .max_bytes
+        .unwrap_or(u64::MAX);
+    let (mut bytes, mut has_oversized) = (0, false);
     for token in due {
         let message = find(store, key, token)?.ok_or_else(Failure::no_such_key)?;
+        // MAX-BYTES was lowered after it was scheduled. It waits without holding up the rest.
+        if u64::from(message.payload_len()) > max_bytes {
+            has_oversized = true;
+            continue;
+        }
         let (payload, removal) = (
             store.engine.payload(message)?.to_vec(),
             unscheduled(message),
@@ -124,6 +134,9 @@ pub(super) fn tend(store: &mut Store, services: &Services, key: &[u8]) -> Outcom
         if bytes > BYTES_PER_SLICE {
             break;
         }
+    }
+    if has_oversized && bytes == 0 {
+        return Ok(store.now_ms + RETRY_MS);
     }
     Ok(store
         .existing_stream(key)?

@@ -124,7 +124,12 @@ pub fn xadd(cx: &mut Context, mut args: Args) -> Outcome {
         cx.reply.id(first);
         return Ok(());
     }
-    let id = append(&mut cx.store, cx.services, key, id, &payload.parts())?;
+    let id =
+        append(&mut cx.store, cx.services, key, id, &payload.parts()).inspect_err(|failure| {
+            if failure.is_no_room() {
+                cx.store.annotate(key, |stream| stream.upkeep.refused += 1);
+            }
+        })?;
     if let Some((producer, message)) = &identity {
         cx.store.commit_stream(
             key,

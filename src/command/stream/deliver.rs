@@ -69,7 +69,14 @@ impl Reader<'_> {
             group.owner(self.consumer),
             u64::MAX,
         );
-        for pending in owned.take(count as usize) {
+        let mut exhausted = Vec::new();
+        for pending in owned {
+            if len as u64 == count {
+                break;
+            } else if group.policy.is_exhausted(pending.deliveries) {
+                exhausted.push(pending.id);
+                continue;
+            }
             len += 1;
             if let Some(entry) = stream.entries.find(cx.store.segments(), pending.id)? {
                 cx.reply.entry(&cx.store, entry)?;
@@ -93,6 +100,7 @@ impl Reader<'_> {
                 },
             );
         }
+        policy::dead_letter(&mut cx.store, cx.services, self.key, self.group, &exhausted);
         Ok(())
     }
 
@@ -112,11 +120,12 @@ impl Reader<'_> {
             let is_ordered = group.lanes.is_some();
             let (start, with_counts) = (cx.reply.open(), min_idle_ms.is_some());
             let mut len = 0;
-            if has_overdue {
-                len += policy::redeliver(cx, *self, count, with_counts)?;
-            }
+
             if let Some(min_idle_ms) = min_idle_ms {
                 len += self.take_idle(cx, count - len, min_idle_ms)?;
+            }
+            if has_overdue && len < count {
+                len += policy::redeliver(cx, *self, count - len, is_noack, with_counts)?;
             }
             len += match is_ordered {
                 true => policy::take_in_order(cx, *self, count - len, is_noack, with_counts)?,

@@ -114,13 +114,16 @@ impl Lanes {
 
     /// An entry is no longer pending or held.
     pub(super) fn settle(&mut self, id: EntryId) {
-        self.unhold(id);
-        if let Some(lane) = self.of_pending.remove(&id) {
-            self.edit(lane, |lanes| match lanes.busy.get_mut(&lane) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => _ = lanes.busy.remove(&lane),
-            });
-        }
+        // After a rewind it can be both, and is then still to be delivered again.
+        let Some(lane) = self.of_pending.remove(&id) else {
+            self.unhold(id);
+            return;
+        };
+
+        self.edit(lane, |lanes| match lanes.busy.get_mut(&lane) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = lanes.busy.remove(&lane),
+        });
     }
 
     /// Forgets every lane. What was held is ready.

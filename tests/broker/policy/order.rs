@@ -61,3 +61,14 @@ fn look_ahead_is_bounded() {
     client.run("XACK s g 1");
     assert_eq!(read(&mut client, "x"), [2, 10_003]);
 }
+
+#[test]
+fn a_rewind_replays_an_entry_that_was_pending() {
+    let (_server, mut client) = with_group("ORDER-BY k", 0);
+    add(&mut client, 1, "aa");
+    assert_eq!(read(&mut client, "x"), [1]);
+    client.run("XGROUP SETID s g 0");
+    assert!(read(&mut client, "x").is_empty());
+    client.run("XACK s g 1");
+    assert_eq!(read(&mut client, "x"), [1]);
+}

@@ -159,3 +159,25 @@ fn a_real_client_loses_nothing_to_poison_or_kills() {
     }
     assert!(done.into_iter().eq(1..=200));
 }
+
+#[test]
+fn history_reads_count_towards_the_limit() {
+    let (_server, mut client) = with_group("MAX-DELIVERIES 2 DEAD-LETTER dead", 2);
+    read(&mut client, "a");
+    for expected in [1, 2] {
+        let history = client.run("XREADGROUP GROUP g a COUNT 1 STREAMS s 0");
+        assert_eq!(numbers(&history[0][1]), [expected]);
+    }
+    assert_eq!(client.run("XLEN dead").integer(), 1);
+}
+
+#[test]
+fn an_overdue_entry_comes_once_to_a_claimer_and_once_without_acknowledgement() {
+    let (_server, mut client) = with_group("ACK-TIMEOUT 1h", 1);
+    read(&mut client, "a");
+    age(&mut client, 1, 3601);
+    assert_eq!(read(&mut client, "a CLAIM 0"), [1]);
+    age(&mut client, 1, 3601);
+    assert_eq!(read(&mut client, "a NOACK"), [1]);
+    assert_eq!(pending(&mut client), 0);
+}

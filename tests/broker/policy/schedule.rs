@@ -63,3 +63,18 @@ fn a_due_message_waits_for_room() {
     client.run("XACK s g 1");
     assert_eq!(read(&mut client, "a BLOCK 0").len(), 1);
 }
+
+#[test]
+fn a_message_that_no_longer_fits_holds_up_no_other() {
+    let (_server, mut client) = with_group("", 0);
+    let large = format!("XSCHEDULE s AT 1 n {}", "x".repeat(100));
+    client.pipeline([
+        "MULTI",
+        &large,
+        "XSCHEDULE s AT 2 n small",
+        "XPOLICY SET s MAX-BYTES 50",
+        "EXEC",
+    ]);
+    wait_for_len(&mut client, "s", 1);
+    assert_eq!(client.run("XSCHEDULED s").integer(), 1);
+}

@@ -8,6 +8,7 @@
 //! `SIMULATION_SEEDS=500..100000` chooses other seeds.
 
 mod disk;
+mod jobs;
 mod model;
 mod process;
 

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 
+use super::jobs::Jobs;
 use crate::support::Reply;
 
 pub const KEYS: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -12,6 +13,7 @@ pub const KEYS: [&str; 5] = ["a", "b", "c", "d", "e"];
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
     streams: BTreeMap<&'static str, Rc<Stream>>,
+    jobs: Jobs,
     counter: u64,
     /// Both a hash and a sorted set.
     scores: BTreeMap<String, u64>,
@@ -63,6 +65,7 @@ impl Model {
                     format!("XSCHEDULE later AT 0 f {number}"),
                 ]
             }
+            4 | 5 => self.jobs.change(rng),
             _ => vec![self.change_stream(rng)],
         }
     }
@@ -144,6 +147,7 @@ impl Model {
         assert_eq!(parse_scores(&ask("ZRANGE zset 0 -1 WITHSCORES")), scores);
         let mut model = Self {
             streams: BTreeMap::new(),
+            jobs: Jobs::observe(&mut ask),
             counter: if counter.is_null() {
                 0
             } else {
@@ -204,11 +208,11 @@ fn number(reply: &Reply) -> u64 {
     reply.text().parse().unwrap()
 }
 
-fn id(reply: &Reply) -> u64 {
+pub fn id(reply: &Reply) -> u64 {
     reply.text().strip_prefix("1-").unwrap().parse().unwrap()
 }
 
-fn next_id(last: &Reply) -> u64 {
+pub fn next_id(last: &Reply) -> u64 {
     if last.text() == "0-0" {
         0
     } else {
