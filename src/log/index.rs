@@ -165,10 +165,6 @@ impl Index {
         self.checked(&self.segment, segment, range)
     }
 
-    pub fn prefetch(&self, slots: Range<usize>) {
-        self.map.prefetch(slot_range(slots));
-    }
-
     #[inline]
     fn checked<'a>(&self, pages: &Pages, file: &'a [u8], range: Range<usize>) -> Option<&'a [u8]> {
         let file = file.get(..pages.len)?;

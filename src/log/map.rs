@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::{fs, io};
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw};
 
 #[derive(Debug)]
 pub struct Map(MmapRaw);
@@ -64,16 +64,5 @@ impl Map {
                         .iter()
                         .all(|flags| flags & 1 == 1)
             })
-    }
-
-    /// Asks the kernel to start reading the range.
-    pub fn prefetch(&self, range: Range<usize>) {
-        let end = range.end.min(self.0.len());
-        if range.start < end {
-            // Only a hint: the read that follows works without it.
-            let _ = self
-                .0
-                .advise_range(Advice::WillNeed, range.start, end - range.start);
-        }
     }
 }

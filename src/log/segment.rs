@@ -225,14 +225,6 @@ impl Segment {
     pub fn is_resident(&self, bytes: Range<usize>) -> bool {
         self.map.is_resident(bytes)
     }
-
-    /// Starts reading these payload bytes and locators from the disk.
-    pub fn prefetch(&self, bytes: Range<usize>, slots: Range<usize>) {
-        self.map.prefetch(bytes);
-        if let Some(sealed) = &self.sealed {
-            sealed.index.prefetch(slots);
-        }
-    }
 }
 
 fn map_finished(
