@@ -31,8 +31,13 @@ pub const FAMILY: Family = Family {
     settle,
 };
 
-/// Refuses idle times so short that the speed of the server would decide.
+/// Refuses idle times so short that the speed of the server would decide, and counts so high that
+/// Redis's memory would.
 fn settle(command: &Command) -> Option<Vec<Line>> {
+    let is_huge = |count: &i64| (1 << 20..i64::MAX).contains(count);
+    if command.has("XAUTOCLAIM") && integers_after(command, "COUNT").iter().any(is_huge) {
+        return None;
+    }
     let mut idle_ms = ["IDLE", "CLAIM"]
         .map(|option| integers_after(command, option))
         .concat();
