@@ -27,6 +27,8 @@ use listen::Listeners;
 /// The log target of an error that ends the process, and is also printed on standard error.
 pub const FATAL: &str = "fatal";
 
+/// Low enough to yield, and high enough to keep up on a machine that has no idle time.
+const MAINTENANCE_NICENESS: i32 = 10;
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
 /// Timers follow the wall clock, which can jump while the task sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -101,6 +103,10 @@ async fn serve(services: Services) -> Result<(), Error> {
 }
 
 fn maintain(shared: &Shared, mut maintenance: Maintenance) {
+    // On Linux this lowers only the calling thread, which then gives way to the event loop.
+    if let Err(error) = rustix::process::nice(MAINTENANCE_NICENESS) {
+        tracing::debug!("cannot lower the priority of maintenance: {error}");
+    }
     loop {
         maintenance
             .step(shared)

@@ -3,6 +3,7 @@
 //! A key keeps its slot for as long as its name exists, even when its value is replaced. A scan in
 //! slot order therefore meets every key that exists from the scan's start to its end.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -23,6 +24,8 @@ pub struct Database {
     /// Slots with half of their key's hash, so that growing need not visit the objects.
     by_name: HashTable<(Slot, u32)>,
     hasher: RandomState,
+    /// A command looks at its key and then changes it, and the next often has the same key.
+    last_found: Cell<Slot>,
     by_stream_shelf: HashMap<Shelf, Slot>,
     totals: Totals,
     removed_at: Position,
@@ -151,6 +154,18 @@ impl Database {
 
     #[inline]
     fn slot_of(&self, key: &[u8]) -> Option<Slot> {
+        let last = self.last_found.get();
+        if self
+            .slots
+            .get(last)
+            .is_some_and(|object| *object.key == *key)
+        {
+            return Some(last);
+        }
+        self.search(key).inspect(|&slot| self.last_found.set(slot))
+    }
+
+    fn search(&self, key: &[u8]) -> Option<Slot> {
         let hash = self.short_hash(key);
         let is_key = |&(slot, stored): &(Slot, u32)| {
             stored == hash
