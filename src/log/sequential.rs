@@ -1,6 +1,7 @@
 //! Files that are written once, from start to end: checkpoints and packs.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use zerocopy::IntoBytes;
 
@@ -8,19 +9,23 @@ use super::frame::{Builder, Frame, Kind, TARGET_LEN};
 use super::header::{self, Header};
 use super::{Directory, Error, FileName, Handle};
 
-const WRITE_BYTES: usize = 256 << 10;
+const WRITE_BYTES: usize = 64 << 10;
 /// Syncing in steps keeps the log's own syncs from queueing behind one long write-back.
-const SYNC_BYTES: usize = 1 << 20;
+/// A step is one write for each of these that the disk's quickest sync has taken, so that a slow
+/// disk does not spend all its time on syncs.
+const SYNC_TIME_PER_WRITE: Duration = Duration::from_micros(500);
+const MAX_WRITES_PER_SYNC: u128 = 64;
 
 pub struct SequentialWriter {
     file: Handle,
     frames: Builder,
     synced_bytes: usize,
+    quickest_sync: Option<Duration>,
 }
 
 impl SequentialWriter {
     /// No frame that ends inside an item is shorter.
-    pub const PARTIAL_FRAME_LEN: usize = 256 << 10;
+    pub const PARTIAL_FRAME_LEN: usize = 64 << 10;
 
     pub fn create(directory: &Directory, name: FileName) -> Result<Self, Error> {
         let salt = fastrand::u32(..);
@@ -32,6 +37,7 @@ impl SequentialWriter {
             file: directory.create(name)?,
             frames,
             synced_bytes: 0,
+            quickest_sync: None,
         })
     }
 
@@ -71,8 +77,18 @@ impl SequentialWriter {
         if self.frames.bytes.len() >= WRITE_BYTES {
             self.write()?;
         }
-        if self.frames.offset - self.synced_bytes >= SYNC_BYTES {
+        let writes =
+            self.quickest_sync.unwrap_or_default().as_micros() / SYNC_TIME_PER_WRITE.as_micros();
+        if self.frames.offset - self.synced_bytes
+            >= writes.clamp(1, MAX_WRITES_PER_SYNC) as usize * WRITE_BYTES
+        {
+            let began = Instant::now();
             self.file.sync()?;
+            self.quickest_sync = Some(
+                began
+                    .elapsed()
+                    .min(self.quickest_sync.unwrap_or(Duration::MAX)),
+            );
             self.synced_bytes = self.frames.offset;
         }
         Ok(())
