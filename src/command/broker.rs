@@ -9,6 +9,7 @@ use super::blocking::{BlockedClients, Resume};
 use super::client::{Client, Clients};
 use super::policy::PolicyRules;
 use super::pubsub::Topics;
+use super::reply::TURN_BYTES;
 use super::script::Scripts;
 use super::{ClientKey, Context, Mailbox, Peer, Reply, Stats, Store, dispatch, table, transaction};
 use crate::acl::Users;
@@ -18,7 +19,6 @@ use crate::resp::{Limits, RequestReader};
 
 /// A client's turn under the lock ends after this much work, so that it cannot starve the rest.
 const TURN_TIME: Duration = Duration::from_millis(1);
-const TURN_REPLY_BYTES: usize = 256 << 10;
 
 pub type StartError = config::Error;
 
@@ -192,7 +192,7 @@ impl Broker {
                 };
             }
             self.serve_woken();
-            if now.abs_diff(began) > TURN_TIME || reply.held_bytes() > TURN_REPLY_BYTES {
+            if now.abs_diff(began) > TURN_TIME || reply.held_bytes() > TURN_BYTES {
                 return Flow::HasMore;
             }
             if client.subscriptions.total() > 0 {

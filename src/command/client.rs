@@ -18,6 +18,9 @@ use crate::engine::Watch;
 use crate::log::Position;
 use crate::resp::Protocol;
 
+/// From this length on, all who are pushed the same bytes share one copy.
+const SHARED_PUSH_BYTES: usize = 256;
+
 /// The other end of a connection.
 pub struct Peer {
     pub address: String,
@@ -183,12 +186,20 @@ impl Mailbox {
 
     /// Posts RESP that the client did not ask for, to leave once `after` is committed. A client
     /// with more than `limit_bytes` waiting for it is dismissed instead, and this returns false.
-    pub fn push(&self, bytes: &[u8], after: Position, limit_bytes: usize) -> bool {
+    pub fn push(&self, parts: &[Arc<[u8]>], after: Position, limit_bytes: usize) -> bool {
         self.post(|mail| {
             let pushes = mail.pushes.get_or_insert_default();
-            mail.is_dismissed |= pushes.bytes.len() + self.unsent_bytes.load(Relaxed) > limit_bytes;
+            mail.is_dismissed |=
+                pushes.held_bytes() + self.unsent_bytes.load(Relaxed) > limit_bytes;
             if !mail.is_dismissed {
-                pushes.bytes.extend_from_slice(bytes);
+                let start = pushes.mark();
+                for part in parts {
+                    match part.len() {
+                        ..SHARED_PUSH_BYTES => pushes.bytes.extend_from_slice(part),
+                        _ => pushes.point_at(part),
+                    }
+                }
+                pushes.end_answer(start);
                 pushes.after = pushes.after.max(after);
             }
             !mail.is_dismissed
@@ -197,9 +208,8 @@ impl Mailbox {
 
     /// Moves what has been pushed to the end of `reply`, so that it precedes the next answer.
     pub(super) fn move_pushes(&self, reply: &mut Reply) {
-        if let Some(mut pushes) = self.inner.lock().0.pushes.take() {
-            reply.bytes.append(&mut pushes.bytes);
-            reply.after = reply.after.max(pushes.after);
+        if let Some(pushes) = self.inner.lock().0.pushes.take() {
+            reply.append(pushes);
         }
     }
 

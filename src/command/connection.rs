@@ -95,12 +95,19 @@ fn hello(cx: &mut Context, mut args: Args) -> Outcome {
 }
 
 pub(super) fn client_name(name: &[u8]) -> Outcome<&[u8]> {
-    let invalid =
-        || Failure::new("Client names cannot contain spaces, newlines or special characters.");
-    name.iter()
-        .all(u8::is_ascii_graphic)
-        .then_some(name)
-        .ok_or_else(invalid)
+    client_label(b"Client names", name)
+}
+
+/// Something that a client says of itself, which CLIENT LIST and the slow log repeat.
+pub(super) fn client_label<'a>(what: &[u8], label: &'a [u8]) -> Outcome<&'a [u8]> {
+    let problem = if label.len() > 4 << 10 {
+        "ERR {} cannot be longer than 4 KB."
+    } else if !label.iter().all(u8::is_ascii_graphic) {
+        "ERR {} cannot contain spaces, newlines or special characters."
+    } else {
+        return Ok(label);
+    };
+    Err(Failure::quoting(problem, &[what]))
 }
 
 fn ping(cx: &mut Context, args: Args) -> Outcome {

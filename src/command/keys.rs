@@ -151,7 +151,7 @@ fn write_matching_keys<'a>(
     let header = reply.open();
     let matching =
         objects.filter(|object| !object.is_expired(now_ms) && glob::matches(pattern, &object.key));
-    let count = matching.map(|object| reply.bulk(&object.key)).count();
+    let count = reply.values(matching.map(|object| Some(&object.key)));
     reply.close(header, b'*', count);
 }
 

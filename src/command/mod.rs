@@ -17,6 +17,7 @@ mod dispatch;
 mod expiry;
 mod failure;
 mod keys;
+mod listing;
 mod policy;
 mod pubsub;
 mod render;

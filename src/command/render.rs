@@ -3,10 +3,11 @@
 //! Damage that is met before any of an answer has left replaces the whole answer with an error.
 //! Later than that, only the damaged entry can be replaced.
 
+use super::Reply;
+use super::listing::Listing;
 use super::reply::{Excerpt, Source, Splice, write_id};
-use super::{Failure, Reply};
 use crate::log::Damage;
-use crate::resp::{Writer, write_header};
+use crate::resp::write_header;
 use crate::state::stream::{Direction, Located};
 
 const PIECE_BYTES: usize = 256 << 10;
@@ -43,11 +44,18 @@ impl Reply {
         let mut stretch: Option<(&crate::log::Segment, std::ops::Range<usize>)> = None;
         let mut probes = 0;
         for splice in &self.splices {
-            let Source::Payload {
-                segment, locator, ..
-            } = &splice.source
-            else {
-                return true;
+            let (segment, locator) = match &splice.source {
+                Source::Payload {
+                    segment, locator, ..
+                } => (segment, locator),
+                Source::Shared { bytes: all, sent } => {
+                    bytes += all.len() - sent;
+                    match bytes < PIECE_BYTES {
+                        true => continue,
+                        false => break,
+                    }
+                }
+                Source::Excerpt(_) | Source::Listing(_) => return true,
             };
             let payload = locator.payload();
             bytes += payload.len();
@@ -141,18 +149,29 @@ impl Reply {
                     locator,
                     sent,
                 } => {
-                    let rest = &payloads.get(Located {
+                    let payload = payloads.get(Located {
                         segment: &segment,
                         locator: &locator,
-                    })?[sent..];
-                    piece.extend_from_slice(&rest[..rest.len().min(PIECE_BYTES)]);
-                    if rest.len() > PIECE_BYTES {
+                    })?;
+                    if let Some(sent) = copy_some(piece, payload, sent) {
                         put_back(Source::Payload {
                             segment,
                             locator,
-                            sent: sent + PIECE_BYTES,
+                            sent,
                         });
                     }
+                }
+                Source::Shared { bytes, sent } => {
+                    if let Some(sent) = copy_some(piece, &bytes, sent) {
+                        put_back(Source::Shared { bytes, sent });
+                    }
+                }
+                Source::Listing(mut listing) => {
+                    let outcome = listing.render(payloads, piece, full);
+                    if listing.write_part.is_some() || !listing.part.is_rendered() {
+                        put_back(Source::Listing(listing));
+                    }
+                    outcome?;
                 }
                 Source::Excerpt(mut excerpt) => {
                     let outcome = excerpt.render(payloads, piece, full);
@@ -162,6 +181,38 @@ impl Reply {
                     outcome?.into_iter().for_each(put_back);
                 }
             }
+        }
+        Ok(())
+    }
+}
+
+/// Copies up to a piece's worth from `sent` on. Returns where the rest begins, if there is any.
+fn copy_some(piece: &mut Vec<u8>, bytes: &[u8], sent: usize) -> Option<usize> {
+    let end = bytes.len().min(sent + PIECE_BYTES);
+    piece.extend_from_slice(&bytes[sent..end]);
+    (end < bytes.len()).then_some(end)
+}
+
+impl Listing {
+    /// Renders some of the current part, or of the next if that is done.
+    fn render(
+        &mut self,
+        payloads: &impl Payloads,
+        piece: &mut Vec<u8>,
+        full: usize,
+    ) -> Result<(), Damage> {
+        let part = &mut self.part;
+        if part.is_rendered() {
+            *part = std::mem::take(part).recycled();
+            let start = part.mark();
+            self.write_part.take_if(|write| !write(part));
+            part.end_answer(start);
+        }
+        if !part.splices.is_empty() {
+            part.render_answer(payloads, piece, full)?;
+        }
+        if part.splices.is_empty() {
+            part.copy_to(piece, part.bytes.len());
         }
         Ok(())
     }
@@ -211,7 +262,7 @@ impl Excerpt {
 }
 
 fn write_damage(piece: &mut Vec<u8>, damage: Damage) {
-    let mut error = Writer::default();
-    error.error(Failure::from(damage).text());
+    let mut error = Reply::default();
+    error.damage(damage);
     piece.append(&mut error.bytes);
 }

@@ -1,23 +1,34 @@
 //! Replies on their way to a client.
 //!
-//! Fresh, small entries are copied in at once. Others are only pointed at, by *splices*, and are
-//! copied later with no lock held and as the socket drains (see `render`). So a reply takes little
-//! memory however long it is, and a cold page never stalls the lock.
+//! What is small and at hand is copied in at once. Cold entries, and whatever would make the reply
+//! long (see `listing`), are only pointed at, by *splices*, and are copied later with no lock held
+//! and as the socket drains (see `render`). So a reply takes little memory however long it is, and
+//! a cold page never stalls the lock.
 
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
-use super::{Outcome, Store};
-use crate::log::{Locator, Position, Segment, Segments};
+use super::listing::Listing;
+use super::{Failure, Outcome, Store};
+use crate::log::{Damage, Locator, Position, Segment, Segments};
 use crate::resp::{Protocol, Writer, write_header};
 use crate::state::EntryId;
 use crate::state::stream::{Direction, Entries, Located};
 
 /// Payloads are copied under the lock until a reply is this long.
 const INLINE_BYTES: usize = 64 << 10;
+/// A client's turn ends once its reply holds this much.
+pub(super) const TURN_BYTES: usize = 256 << 10;
+/// Values and lists are copied until it holds this much, which a short answer reaches only in a
+/// transaction.
+pub(super) const LONG_BYTES: usize = TURN_BYTES + INLINE_BYTES;
+/// The most that a reply may take beside what it points at.
+const MAX_OWN_BYTES: usize = 256 << 20;
+/// An answer this short is kept past that limit: an error would be no shorter.
+const SHORT_ANSWER_BYTES: usize = 128;
 /// A longer range of entries becomes one splice.
-const MAX_LISTED_ENTRIES: u64 = 1024;
+pub(super) const MAX_LISTED_ENTRIES: u64 = 1024;
 const KEPT_BYTES: usize = 64 << 10;
 /// As long as the header of an array with up to nine elements.
 const HEADER_PLACEHOLDER: &[u8] = b"*0\r\n";
@@ -32,7 +43,10 @@ pub struct Reply {
     pub(super) answers: VecDeque<Answer>,
     /// How much of the bytes is rendered.
     pub(super) rendered: usize,
-    excerpt_bytes: usize,
+    /// What the splices own.
+    pub(super) splice_bytes: usize,
+    /// What they share with the state or with other replies, and may come to hold alone.
+    pub(super) shared_bytes: usize,
 }
 
 pub(super) struct Splice {
@@ -48,7 +62,13 @@ pub(super) enum Source {
         locator: Locator,
         sent: usize,
     },
+    /// Bytes on the heap, likewise.
+    Shared {
+        bytes: Arc<[u8]>,
+        sent: usize,
+    },
     Excerpt(Box<Excerpt>),
+    Listing(Box<Listing>),
 }
 
 /// Entries as they were when the command ran, with the segments that hold them.
@@ -70,6 +90,8 @@ pub struct Mark {
     bytes: usize,
     splices: usize,
     answers: usize,
+    splice_bytes: usize,
+    shared_bytes: usize,
 }
 
 impl Deref for Reply {
@@ -100,7 +122,36 @@ impl Reply {
     /// The memory that the reply holds.
     #[inline]
     pub fn held_bytes(&self) -> usize {
-        self.bytes.len() + self.splices.len() * size_of::<Splice>() + self.excerpt_bytes
+        self.own_bytes() + self.shared_bytes
+    }
+
+    #[inline]
+    fn own_bytes(&self) -> usize {
+        self.bytes.len() + self.splice_bytes
+    }
+
+    /// For each step of an answer that can grow faster than its request.
+    #[inline]
+    pub fn check_size(&self) -> Outcome {
+        if self.own_bytes() > MAX_OWN_BYTES {
+            return Err(Failure::new(format_args!(
+                "the reply needs more than {} MB of memory: ask for less at a time",
+                MAX_OWN_BYTES >> 20
+            )));
+        }
+        Ok(())
+    }
+
+    /// Drops the answer from `start` on if it is past the limit. For a command that had to run.
+    pub(super) fn limit_answer(&mut self, start: Mark) {
+        let short = start.bytes + start.splice_bytes + SHORT_ANSWER_BYTES;
+        if self.own_bytes() > MAX_OWN_BYTES.max(short) {
+            self.truncate(start);
+            self.error(format!(
+                "ERR the command ran, but the transaction's reply needs more than {} MB of memory",
+                MAX_OWN_BYTES >> 20
+            ));
+        }
     }
 
     /// An empty reply that uses this one's buffer, unless that is large.
@@ -119,6 +170,8 @@ impl Reply {
             bytes: self.bytes.len(),
             splices: self.splices.len(),
             answers: self.answers.len(),
+            splice_bytes: self.splice_bytes,
+            shared_bytes: self.shared_bytes,
         }
     }
 
@@ -126,6 +179,34 @@ impl Reply {
         self.bytes.truncate(mark.bytes);
         self.splices.truncate(mark.splices);
         self.answers.truncate(mark.answers);
+        (self.splice_bytes, self.shared_bytes) = (mark.splice_bytes, mark.shared_bytes);
+    }
+
+    /// Adds whole answers, none of which is rendered yet.
+    pub(super) fn append(&mut self, mut later: Self) {
+        let shift = self.bytes.len();
+        (later.splices.iter_mut()).for_each(|splice| splice.at += shift);
+        for Answer { bytes, .. } in &mut later.answers {
+            *bytes = bytes.start + shift..bytes.end + shift;
+        }
+        self.bytes.append(&mut later.bytes);
+        self.splices.append(&mut later.splices);
+        self.answers.append(&mut later.answers);
+        self.splice_bytes += later.splice_bytes;
+        self.shared_bytes += later.shared_bytes;
+        self.after = self.after.max(later.after);
+    }
+
+    #[inline]
+    pub(super) fn splice(&mut self, source: Source) {
+        self.splice_bytes += size_of::<Splice>();
+        let at = self.bytes.len();
+        self.splices.push_back(Splice { at, source });
+    }
+
+    /// The error that stands in place of a value that cannot be read.
+    pub(super) fn damage(&mut self, damage: Damage) {
+        self.error(Failure::from(damage).text());
     }
 
     /// Ends the answer to one command, which began at `start`.
@@ -195,19 +276,20 @@ impl Reply {
         if entry.segment.is_sealed()
             || self.bytes.len() + entry.payload_len() as usize > INLINE_BYTES
         {
-            let source = Source::Payload {
-                segment: entry.segment.clone(),
-                locator: *entry.locator,
-                sent: 0,
-            };
-            self.splices.push_back(Splice {
-                at: self.bytes.len(),
-                source,
-            });
-        } else {
-            self.bytes.extend_from_slice(store.engine.payload(entry)?);
+            self.point_at_payload(entry);
+            return self.check_size();
         }
+        self.bytes.extend_from_slice(store.engine.payload(entry)?);
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn point_at_payload(&mut self, entry: Located) {
+        self.splice(Source::Payload {
+            segment: entry.segment.clone(),
+            locator: *entry.locator,
+            sent: 0,
+        });
     }
 
     /// An array of the live entries among `ordinals`.
@@ -225,23 +307,30 @@ impl Reply {
                 .walk(store.segments(), ordinals, direction)
                 .try_for_each(|entry| self.entry(store, entry?));
         }
-        let entries = entries.excerpt(&ordinals);
-        let segments = store
-            .segments()
-            .subset(entries.runs().iter().map(|run| run.segment));
-        // It may come to hold the only copy of a run's locators.
-        self.excerpt_bytes += INLINE_BYTES + entries.runs().len() * 128;
-        let source = Source::Excerpt(Box::new(Excerpt {
+        let (entries, segments) = self.keep(store, entries, &ordinals);
+        self.splice(Source::Excerpt(Box::new(Excerpt {
             entries,
             segments,
             ordinals,
             direction,
-        }));
-        self.splices.push_back(Splice {
-            at: self.bytes.len(),
-            source,
-        });
-        Ok(())
+        })));
+        self.check_size()
+    }
+
+    /// What it takes to read these entries later, as they are now.
+    pub(super) fn keep(
+        &mut self,
+        store: &Store,
+        entries: &Entries,
+        ordinals: &Range<u64>,
+    ) -> (Entries, Segments) {
+        let entries = entries.excerpt(ordinals);
+        let segments = store
+            .segments()
+            .subset(entries.runs().iter().map(|run| run.segment));
+        // It may come to hold the only copy of a run's locators.
+        self.splice_bytes += INLINE_BYTES + entries.runs().len() * 128;
+        (entries, segments)
     }
 }
 

@@ -4,6 +4,7 @@
 //! held back until that much is committed, and no longer.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use super::{Failure, Outcome};
 use crate::engine::Engine;
@@ -83,13 +84,13 @@ impl<'a> Store<'a> {
         self.stream(key)?.ok_or_else(Failure::no_such_key)
     }
 
-    pub fn group(&self, key: &[u8], name: &[u8]) -> Outcome<Option<(&Stream, &Group)>> {
+    pub fn group(&self, key: &[u8], name: &[u8]) -> Outcome<Option<(&Stream, &Arc<Group>)>> {
         Ok(self
             .stream(key)?
             .and_then(|stream| Some((stream, stream.group(name)?))))
     }
 
-    pub fn existing_group(&self, key: &[u8], name: &[u8]) -> Outcome<(&Stream, &Group)> {
+    pub fn existing_group(&self, key: &[u8], name: &[u8]) -> Outcome<(&Stream, &Arc<Group>)> {
         let missing = || {
             Failure::quoting(
                 "NOGROUP No such key '{}' or consumer group '{}'",

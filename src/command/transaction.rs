@@ -134,7 +134,9 @@ fn exec(cx: &mut Context, _: Args) -> Outcome {
     cx.reply.array(transaction.queued.len());
     let mut now = wall_clock();
     for (row, request) in &transaction.queued {
+        let start = cx.reply.mark();
         now = dispatch::execute(cx, row, request.as_request(), now);
+        cx.reply.limit_answer(start);
     }
     Ok(())
 }

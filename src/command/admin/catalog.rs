@@ -122,6 +122,7 @@ fn info(cx: &mut Context, names: Args) -> Outcome {
             Some(row) => write_info(cx.reply, row),
             None => cx.reply.null(),
         }
+        cx.reply.check_size()?;
     }
     Ok(())
 }
@@ -198,11 +199,10 @@ fn write_statuses(reply: &mut Reply, texts: impl Iterator<Item = impl AsRef<[u8]
 
 fn docs(cx: &mut Context, names: Args) -> Outcome {
     let rows: Vec<_> = chosen(names).into_iter().flatten().collect();
-    write_docs(cx.reply, rows.into_iter());
-    Ok(())
+    write_docs(cx.reply, rows.into_iter())
 }
 
-fn write_docs(reply: &mut Reply, rows: impl ExactSizeIterator<Item = &'static Row>) {
+fn write_docs(reply: &mut Reply, rows: impl ExactSizeIterator<Item = &'static Row>) -> Outcome {
     reply.map(rows.len());
     for row in rows {
         let (arguments, subcommands) = (syntax::parse(row.command.syntax), row.subcommands());
@@ -215,9 +215,11 @@ fn write_docs(reply: &mut Reply, rows: impl ExactSizeIterator<Item = &'static Ro
             write_arguments(reply, &arguments);
         }
         if !subcommands.is_empty() {
-            write_docs(reply.field("subcommands"), subcommands.iter());
+            write_docs(reply.field("subcommands"), subcommands.iter())?;
         }
+        reply.check_size()?;
     }
+    Ok(())
 }
 
 fn write_arguments(reply: &mut Reply, arguments: &[Argument]) {

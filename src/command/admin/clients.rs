@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::ADMIN;
 use crate::command::client::Client;
-use crate::command::connection::client_name;
+use crate::command::connection::{client_label, client_name};
 use crate::command::pubsub::Kind;
 use crate::command::{Args, Command, Context, Failure, Flags, Outcome};
 
@@ -61,13 +61,7 @@ fn setinfo(cx: &mut Context, mut args: Args) -> Outcome {
             ));
         }
     };
-    let invalid = |_| {
-        Failure::quoting(
-            "ERR {} cannot contain spaces, newlines or special characters.",
-            &[attribute.word],
-        )
-    };
-    *field = client_name(args.bytes()?).map_err(invalid)?.to_vec();
+    *field = client_label(attribute.word, args.bytes()?)?.to_vec();
     cx.reply.ok();
     Ok(())
 }

@@ -109,7 +109,7 @@ fn post_held(cx: &mut Context) {
         settings,
         ..
     } = cx.services;
-    let lines = std::mem::take(&mut monitors.held);
+    let lines = [std::mem::take(&mut monitors.held).into()];
     let has_overflowed = std::mem::take(&mut monitors.has_overflowed);
     let (after, limit) = (
         cx.store.engine.log().head(),

@@ -4,8 +4,8 @@ use serde_bytes::Bytes;
 
 use super::{GROWS, READS, SHRINKS, bulk_or_null, incremented, removal_of, reply_count};
 use crate::acl::Access;
-use crate::command::{Args, Command, Context, Failure, Flags, Outcome, Store};
-use crate::state::data::{Addition, Hash};
+use crate::command::{Args, Command, Context, Failure, Flags, Outcome, Reply, Store};
+use crate::state::data::{Addition, Blob, Hash};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("hset", -4, hset, GROWS)
@@ -44,7 +44,7 @@ fn field_count(store: &Store, key: &[u8]) -> Outcome<usize> {
     Ok(store.hash(key)?.map_or(0, Hash::count))
 }
 
-fn field_value<'a>(store: &'a Store, key: &[u8], field: &[u8]) -> Outcome<Option<&'a [u8]>> {
+fn field_value<'a>(store: &'a Store, key: &[u8], field: &[u8]) -> Outcome<Option<&'a Blob>> {
     Ok(store.hash(key)?.and_then(|hash| hash.get(field)))
 }
 
@@ -95,20 +95,29 @@ fn hget(cx: &mut Context, mut args: Args) -> Outcome {
 fn hmget(cx: &mut Context, mut args: Args) -> Outcome {
     let hash = cx.store.hash(args.bytes()?)?;
     cx.reply.array(args.len());
-    for field in args {
-        bulk_or_null(cx.reply, hash.and_then(|hash| hash.get(field)));
-    }
+    let values = args.map(|field| Some(hash?.get(field)?.shared()));
+    cx.reply.values(values);
     Ok(())
 }
 
 fn hgetall(cx: &mut Context, mut args: Args) -> Outcome {
     let hash = cx.store.hash(args.bytes()?)?;
     cx.reply.map(hash.map_or(0, Hash::count));
-    for (field, value) in hash.into_iter().flat_map(Hash::iter) {
-        cx.reply.bulk(&**field);
-        cx.reply.bulk(&**value);
+    match hash {
+        Some(hash) if cx.reply.has_room_for(hash.heap_bytes()) => {
+            (hash.iter()).for_each(|(field, value)| write_field(cx.reply, field, value));
+        }
+        Some(hash) => cx.reply.later(0, hash.snapshot(), |reply, (field, value)| {
+            write_field(reply, &field, &value);
+        }),
+        None => {}
     }
     Ok(())
+}
+
+fn write_field(reply: &mut Reply, field: &Blob, value: &Blob) {
+    reply.value(field.shared());
+    reply.value(value.shared());
 }
 
 fn hexists(cx: &mut Context, mut args: Args) -> Outcome {

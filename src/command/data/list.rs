@@ -4,14 +4,16 @@ use std::ops::Range;
 
 use serde_bytes::Bytes;
 
-use super::{GROWS, READS, SHRINKS, float, parse_pop_count, ranks_through, reply_count};
+use super::{
+    GROWS, READS, SHRINKS, float, inwards, parse_pop_count, ranks_through, reply_count, write_ranks,
+};
 use crate::acl::Access;
 use crate::command::blocking::{Resume, Wait};
 use crate::command::table::Keys;
-use crate::command::{Args, Command, Context, Failure, Flags, Outcome, Store};
+use crate::command::{Args, Command, Context, Failure, Flags, Outcome, Reply, Store};
 use crate::engine::Line;
 use crate::state::data::End::{self, Left, Right};
-use crate::state::data::{Addition, Blob, List, Removal};
+use crate::state::data::{Addition, List, Removal};
 
 const BEFORE_TIMEOUT: Keys = Keys::Range { first: 1, last: -2 };
 const SOURCE_AND_DESTINATION: Keys = Keys::Range { first: 1, last: 2 };
@@ -115,18 +117,19 @@ fn pop_into_reply(cx: &mut Context, key: &[u8], end: End, wanted: Option<usize>)
     if wanted.is_some() {
         cx.reply.array(ranks.len());
     }
-    inwards(list, ranks.clone(), end).for_each(|element| cx.reply.bulk(&**element));
+    write_elements(cx.reply, list, ranks.clone(), end);
     cx.store.remove_ranks(key, list.count(), ranks);
     Ok(())
 }
 
 /// The elements with these ranks, beginning at one end.
-fn inwards(list: &List, ranks: Range<usize>, end: End) -> impl Iterator<Item = &Blob> {
-    let mut elements = list.range(ranks);
-    std::iter::from_fn(move || match end {
-        Left => elements.next(),
-        Right => elements.next_back(),
-    })
+fn write_elements(reply: &mut Reply, list: &List, ranks: Range<usize>, end: End) {
+    reply.listing(list, ranks, move |reply, list, ranks| {
+        let elements = list.range(ranks.clone());
+        write_ranks(reply, elements, ranks, end, |reply, element| {
+            reply.value(element.shared());
+        })
+    });
 }
 
 /// The list that a command may wait for. Once it waits, a key of another type counts as missing.
@@ -219,7 +222,7 @@ fn lrange(cx: &mut Context, mut args: Args) -> Outcome {
     let ranks = ranks_through(start, stop, list.map_or(0, List::count));
     cx.reply.array(ranks.len());
     if let Some(list) = list {
-        (list.range(ranks)).for_each(|element| cx.reply.bulk(&**element));
+        write_elements(cx.reply, list, ranks, Left);
     }
     Ok(())
 }
@@ -242,7 +245,7 @@ fn lrem(cx: &mut Context, mut args: Args) -> Outcome {
     };
     let count = list.count();
     let equal =
-        (inwards(list, 0..count, end).enumerate()).filter(|(_, other)| ***other == *element);
+        (inwards(list.range(0..count), end).enumerate()).filter(|(_, other)| ***other == *element);
     // Each removal moves the elements to its right down by one.
     let ranks = (equal.take(most).enumerate()).map(|(removed, (distance, _))| match end {
         Left => distance - removed,

@@ -12,7 +12,7 @@ use serde_bytes::Bytes;
 
 use super::{Args, Context, Failure, Flags, Outcome, Reply, Store};
 use crate::resp::parse_integer;
-use crate::state::data::{Addition, Hash, List, Removal, SortedSet};
+use crate::state::data::{Addition, Blob, End, Hash, List, Removal, SortedSet};
 use crate::state::{Change, Value};
 
 const READS: &[Flags] = &[Flags::READ, Flags::FAST];
@@ -41,7 +41,7 @@ impl Store<'_> {
         }
     }
 
-    fn string(&self, key: &[u8]) -> Outcome<Option<&[u8]>> {
+    fn string(&self, key: &[u8]) -> Outcome<Option<&Blob>> {
         match self.value(key) {
             Some(Value::String(string)) => Ok(Some(string)),
             other => missing(other),
@@ -90,11 +90,31 @@ fn removal_of<'a>(names: Args<'a>, exists: impl Fn(&[u8]) -> bool) -> Removal<'a
     Removal::Names(names)
 }
 
-fn bulk_or_null(reply: &mut Reply, value: Option<&[u8]>) {
-    match value {
-        Some(value) => reply.bulk(value),
-        None => reply.null(),
-    }
+fn bulk_or_null(reply: &mut Reply, value: Option<&Blob>) {
+    reply.value_or_null(value.map(Blob::shared));
+}
+
+fn inwards<T>(mut items: impl DoubleEndedIterator<Item = T>, end: End) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || match end {
+        End::Left => items.next(),
+        End::Right => items.next_back(),
+    })
+}
+
+/// Fills a reply with the items at these ranks, from one end. Returns the ranks that are left.
+fn write_ranks<T>(
+    reply: &mut Reply,
+    items: impl DoubleEndedIterator<Item = T>,
+    ranks: Range<usize>,
+    end: End,
+    write: impl Fn(&mut Reply, T),
+) -> Option<Range<usize>> {
+    let items = inwards(items, end).enumerate();
+    let (written, _) = reply.fill(items, |reply, (_, item)| write(reply, item))?;
+    Some(match end {
+        End::Left => ranks.start + written..ranks.end,
+        End::Right => ranks.start..ranks.end - written,
+    })
 }
 
 fn reply_count(cx: &mut Context, count: usize) -> Outcome {
@@ -103,8 +123,8 @@ fn reply_count(cx: &mut Context, count: usize) -> Outcome {
 }
 
 /// A counter's next value. A missing one counts as zero.
-fn incremented(old: Option<&[u8]>, by: i64, if_not_integer: fn() -> Failure) -> Outcome<i64> {
-    let old = old.map_or(Some(0), parse_integer);
+fn incremented(old: Option<&Blob>, by: i64, if_not_integer: fn() -> Failure) -> Outcome<i64> {
+    let old = old.map_or(Some(0), |old| parse_integer(old));
     (old.ok_or_else(if_not_integer)?.checked_add(by))
         .ok_or_else(|| Failure::new("increment or decrement would overflow"))
 }

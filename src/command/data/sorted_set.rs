@@ -6,11 +6,13 @@ use foldhash::HashMap;
 use serde_bytes::Bytes;
 
 use super::float::{parse_bound, parse_score, write_score};
-use super::{GROWS, READS, SHRINKS, parse_pop_count, ranks_through, removal_of, reply_count};
+use super::{
+    GROWS, READS, SHRINKS, parse_pop_count, ranks_through, removal_of, reply_count, write_ranks,
+};
 use crate::acl::Access;
 use crate::command::args::Keyword;
 use crate::command::{Args, Command, Context, Failure, Flags, Outcome, Reply};
-use crate::state::data::{Addition, Blob, SortedSet};
+use crate::state::data::{Addition, Blob, End, SortedSet};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("zadd", -4, zadd, GROWS)
@@ -203,7 +205,7 @@ fn zpopmin(cx: &mut Context, mut args: Args) -> Outcome {
         Some(_) => Shape::with_scores(cx.reply),
         None => Shape::Alternating,
     };
-    shape.write(cx.reply, ranks.len(), set.range(ranks.clone()));
+    shape.write(cx.reply, set, ranks.clone(), End::Left);
     cx.store.remove_ranks(key, set.count(), ranks);
     Ok(())
 }
@@ -226,21 +228,23 @@ impl Shape {
         }
     }
 
-    fn write<'a>(
-        self,
-        reply: &mut Reply,
-        count: usize,
-        members: impl Iterator<Item = &'a (f64, Blob)>,
-    ) {
-        reply.array(count * if self == Self::Alternating { 2 } else { 1 });
-        for (score, member) in members {
-            if self == Self::Pairs {
-                reply.array(2);
-            }
-            reply.bulk(&**member);
-            if self != Self::Members {
-                write_score(reply, Some(*score));
-            }
+    fn write(self, reply: &mut Reply, set: &SortedSet, ranks: Range<usize>, end: End) {
+        reply.array(ranks.len() * if self == Self::Alternating { 2 } else { 1 });
+        reply.listing(set, ranks, move |reply, set, ranks| {
+            let members = set.range(ranks.clone());
+            write_ranks(reply, members, ranks, end, |reply, (score, member)| {
+                self.write_member(reply, member, *score);
+            })
+        });
+    }
+
+    fn write_member(self, reply: &mut Reply, member: &Blob, score: f64) {
+        if self == Self::Pairs {
+            reply.array(2);
+        }
+        reply.value(member.shared());
+        if self != Self::Members {
+            write_score(reply, Some(score));
         }
     }
 }
@@ -281,9 +285,9 @@ fn range(cx: &mut Context, mut args: Args, mut is_by_score: bool) -> Outcome {
             "syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX",
         ));
     }
-    match set.map(|set| set.range(ranks.clone())) {
-        Some(members) if is_reversed => shape.write(cx.reply, ranks.len(), members.rev()),
-        Some(members) => shape.write(cx.reply, ranks.len(), members),
+    match set {
+        Some(set) if is_reversed => shape.write(cx.reply, set, ranks, End::Right),
+        Some(set) => shape.write(cx.reply, set, ranks, End::Left),
         None => cx.reply.array(0),
     }
     Ok(())

@@ -6,6 +6,7 @@ use crate::command::table::Keys;
 use crate::command::{Args, Command, Context, Failure, Flags, Outcome, auth};
 use crate::resp::parse_integer;
 use crate::state::Change;
+use crate::state::data::Blob;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("set", -3, set, &[Flags::GROW])
@@ -181,14 +182,17 @@ fn getdel(cx: &mut Context, mut args: Args) -> Outcome {
 
 fn mget(cx: &mut Context, keys: Args) -> Outcome {
     cx.reply.array(keys.len());
-    for key in keys {
-        bulk_or_null(cx.reply, cx.store.string(key).unwrap_or_default());
-    }
+    let strings = keys.map(|key| cx.store.string(key).unwrap_or_default());
+    cx.reply
+        .values(strings.map(|found| found.map(Blob::shared)));
     Ok(())
 }
 
 fn strlen(cx: &mut Context, mut args: Args) -> Outcome {
-    let len = cx.store.string(args.bytes()?)?.map_or(0, <[u8]>::len);
+    let len = cx
+        .store
+        .string(args.bytes()?)?
+        .map_or(0, |string| string.len());
     reply_count(cx, len)
 }
 

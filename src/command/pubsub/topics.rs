@@ -50,8 +50,8 @@ type Subscribers = BTreeMap<Box<[u8]>, BTreeSet<ClientKey>>;
 #[derive(Default)]
 pub struct Topics {
     subscribers: [Subscribers; 2],
-    /// The messages of the unit in progress.
-    held: Vec<(ClientKey, Arc<Vec<u8>>)>,
+    /// The messages of the unit in progress. All who get one share its second part.
+    held: Vec<(ClientKey, [Arc<[u8]>; 2])>,
 }
 
 impl Topics {
@@ -107,7 +107,7 @@ pub(super) fn publish(cx: &mut Context, channel: &[u8], payload: &[u8]) -> usize
     let matching = (patterns.iter())
         .filter(|(pattern, _)| glob::matches(pattern, channel))
         .map(|(pattern, keys)| (Some(&**pattern), keys));
-    let mut receivers = 0;
+    let (mut receivers, mut body) = (0, None);
     for (pattern, keys) in direct.into_iter().chain(matching) {
         receivers += keys.len();
         let (mut resp2, mut resp3) = (None, None);
@@ -122,25 +122,31 @@ pub(super) fn publish(cx: &mut Context, channel: &[u8], payload: &[u8]) -> usize
                 Protocol::Resp2 => &mut resp2,
                 Protocol::Resp3 => &mut resp3,
             };
-            let message: &Arc<Vec<u8>> = encoded
-                .get_or_insert_with(|| encode(client.protocol, pattern, channel, payload).into());
-            client.subscriptions.held_bytes += message.len();
-            topics.held.push((key, message.clone()));
+            let head = encoded.get_or_insert_with(|| encode_head(client.protocol, pattern));
+            let body = body.get_or_insert_with(|| encode(Writer::default(), &[channel, payload]));
+            client.subscriptions.held_bytes += head.len() + body.len();
+            topics.held.push((key, [head.clone(), body.clone()]));
         }
     }
     receivers
 }
 
-fn encode(protocol: Protocol, pattern: Option<&[u8]>, channel: &[u8], payload: &[u8]) -> Vec<u8> {
-    let bytes = Vec::with_capacity(channel.len() + payload.len() + 64);
-    let mut message = Writer { bytes, protocol };
+/// All of a message but its channel and its payload.
+fn encode_head(protocol: Protocol, pattern: Option<&[u8]>) -> Arc<[u8]> {
+    let bytes = Vec::new();
+    let mut head = Writer { bytes, protocol };
     let words: &[&[u8]] = match pattern {
-        None => &[b"message", channel, payload],
-        Some(pattern) => &[b"pmessage", pattern, channel, payload],
+        None => &[b"message"],
+        Some(pattern) => &[b"pmessage", pattern],
     };
-    message.push(words.len());
-    words.iter().for_each(|word| message.bulk(word));
-    message.bytes
+    head.push(words.len() + 2);
+    encode(head, words)
+}
+
+fn encode(mut out: Writer, words: &[&[u8]]) -> Arc<[u8]> {
+    (out.bytes).reserve(words.iter().map(|word| word.len() + 16).sum());
+    words.iter().for_each(|word| out.bulk(word));
+    out.bytes.into()
 }
 
 fn post_held(cx: &mut Context) {

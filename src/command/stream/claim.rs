@@ -2,6 +2,7 @@
 
 use super::deliver::{Reader, one_more};
 use super::ids::{self, ascending, parse_id, parse_start};
+use crate::command::listing::Picked;
 use crate::command::{Args, Context, Failure, Outcome, Reply, Store, policy};
 use crate::resp::parse_integer;
 use crate::state::stream::{Group, Owner, Pending, Stream};
@@ -22,12 +23,20 @@ struct Terms {
 /// What a claim has decided so far.
 #[derive(Default)]
 struct Verdicts {
+    picked: Picked,
     claimed: Vec<(EntryId, u64)>,
     deleted: Vec<EntryId>,
     exhausted: Vec<EntryId>,
 }
 
 impl Verdicts {
+    fn new(terms: &Terms) -> Self {
+        Self {
+            picked: Picked::new(terms.wants_ids_only),
+            ..Self::default()
+        }
+    }
+
     /// Decides on one ID, and answers with it if it is claimed.
     fn decide(
         &mut self,
@@ -66,11 +75,7 @@ impl Verdicts {
             return Ok(());
         }
         self.claimed.push((id, deliveries));
-        if terms.wants_ids_only {
-            reply.id(id);
-            return Ok(());
-        }
-        reply.entry(store, entry)
+        self.picked.push(reply, store, id, Some(entry))
     }
 
     fn commit(&self, cx: &mut Context, reader: Reader, delivered_ms: u64) {
@@ -155,7 +160,7 @@ pub fn xclaim(cx: &mut Context, mut args: Args) -> Outcome {
     reader.see(&mut cx.store)?;
     let (start, mut len) = (cx.reply.open(), 0);
     for ids in ascending(&ids) {
-        let (found, mut verdicts) = (reader.find(&cx.store)?, Verdicts::default());
+        let (found, mut verdicts) = (reader.find(&cx.store)?, Verdicts::new(&terms));
         for &id in ids {
             verdicts.decide(
                 &cx.store,
@@ -166,6 +171,7 @@ pub fn xclaim(cx: &mut Context, mut args: Args) -> Outcome {
                 found.1.pending.get(id),
             )?;
         }
+        (verdicts.picked).finish(cx.reply, &cx.store, &found.0.entries)?;
         len += verdicts.claimed.len();
         verdicts.commit(cx, reader, delivered_ms);
     }
@@ -202,7 +208,7 @@ pub fn xautoclaim(cx: &mut Context, mut args: Args) -> Outcome {
         }
     }
     reader.see(&mut cx.store)?;
-    let (found, mut verdicts) = (reader.find(&cx.store)?, Verdicts::default());
+    let (found, mut verdicts) = (reader.find(&cx.store)?, Verdicts::new(&terms));
     let mut ahead = found.1.pending.iter_from(start);
     // The cursor comes first in the reply, and is known last.
     cx.reply.array(3);
@@ -220,11 +226,14 @@ pub fn xautoclaim(cx: &mut Context, mut args: Args) -> Outcome {
             break;
         }
     }
+    (verdicts.picked).finish(cx.reply, &cx.store, &found.0.entries)?;
     cx.reply.close(entries_at, b'*', verdicts.claimed.len());
     let cursor = ahead.next().map_or(EntryId::MIN, |next| next.id);
     cx.reply.insert(cursor_at, 0, |reply| reply.id(cursor));
     cx.reply.array(verdicts.deleted.len());
-    verdicts.deleted.iter().for_each(|&id| cx.reply.id(id));
+    let mut deleted = Picked::new(true);
+    (verdicts.deleted.iter()).try_for_each(|&id| deleted.push(cx.reply, &cx.store, id, None))?;
+    deleted.finish(cx.reply, &cx.store, &found.0.entries)?;
     drop(ahead);
     verdicts.commit(cx, reader, cx.store.now_ms);
     Ok(())

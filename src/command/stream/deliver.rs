@@ -1,5 +1,6 @@
 //! Handing a stream's entries to one consumer of a group.
 
+use crate::command::listing::Picked;
 use crate::command::{Context, Outcome, Store, policy};
 use crate::state::stream::{Direction, Group, Located, Pending, Stream};
 use crate::state::{EntryId, GroupChange};
@@ -20,7 +21,8 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     pub fn find<'s>(&self, store: &'s Store) -> Outcome<(&'s Stream, &'s Group)> {
-        store.existing_group(self.key, self.group)
+        let (stream, group) = store.existing_group(self.key, self.group)?;
+        Ok((stream, group))
     }
 
     pub fn commit(&self, store: &mut Store, change: GroupChange) {
@@ -69,7 +71,7 @@ impl Reader<'_> {
             group.owner(self.consumer),
             u64::MAX,
         );
-        let mut exhausted = Vec::new();
+        let (mut picked, mut exhausted) = (Picked::default(), Vec::new());
         for pending in owned {
             if len as u64 == count {
                 break;
@@ -78,15 +80,11 @@ impl Reader<'_> {
                 continue;
             }
             len += 1;
-            if let Some(entry) = stream.entries.find(cx.store.segments(), pending.id)? {
-                cx.reply.entry(&cx.store, entry)?;
-                entries.push((pending.id, one_more(pending.deliveries)));
-            } else {
-                cx.reply.array(2);
-                cx.reply.id(pending.id);
-                cx.reply.null_array();
-            }
+            let entry = stream.entries.find(cx.store.segments(), pending.id)?;
+            picked.push(cx.reply, &cx.store, pending.id, entry)?;
+            entries.extend(entry.map(|_| (pending.id, one_more(pending.deliveries))));
         }
+        picked.finish(cx.reply, &cx.store, &stream.entries)?;
         cx.reply.close(start, b'*', len);
         if !entries.is_empty() {
             let (consumer, delivered_ms) = (self.consumer, cx.store.now_ms);

@@ -1,5 +1,7 @@
 //! XGROUP.
 
+use std::sync::Arc;
+
 use super::{add, ids};
 use crate::command::{Args, Context, Failure, Outcome, Store};
 use crate::state::stream::{Group, Stream};
@@ -59,7 +61,7 @@ fn no_key() -> Failure {
     )
 }
 
-pub fn group_of<'a>(stream: &'a Stream, key: &[u8], name: &[u8]) -> Outcome<&'a Group> {
+pub fn group_of<'a>(stream: &'a Stream, key: &[u8], name: &[u8]) -> Outcome<&'a Arc<Group>> {
     stream.group(name).ok_or_else(|| {
         Failure::quoting(
             "NOGROUP No such consumer group '{}' for key name '{}'",

@@ -1,10 +1,12 @@
 //! XINFO. Some clients read these replies by position, so the fields are exactly Redis's.
 
+use std::sync::Arc;
+
 use super::group::group_of;
-use super::pending::owner_name;
+use super::pending::{Query, write_consumers, write_owner};
 use crate::command::{Args, Context, Outcome, Reply, Store};
-use crate::state::EntryId;
-use crate::state::stream::{Direction, Group, Owner, Stream};
+use crate::state::stream::{Consumer, Direction, Group, Owner, Pending, Stream};
+use crate::state::{EntryId, Name};
 
 const DEFAULT_FULL_COUNT: u64 = 10;
 
@@ -80,44 +82,56 @@ fn write_full_group(
     reply: &mut Reply,
     store: &Store,
     stream: &Stream,
-    (name, group): (&[u8], &Group),
+    (name, group): (&Name, &Arc<Group>),
     count: u64,
 ) -> Outcome {
     reply.map(8);
-    reply.field("name").bulk(name);
+    reply.field("name").value(name);
     write_position(reply, store, stream, group)?;
     reply.field("pel-count").integer(group.pending.len());
     reply.field("nacked-count").integer(group.released);
-    write_pending(reply, group, None, count.min(group.pending.len()));
-    reply.field("consumers").array(group.consumer_count());
-    for (owner, consumer) in group.consumers() {
+    let len = count.min(group.pending.len()) as usize;
+    reply.field("pending").array(len);
+    reply.listing(group, (EntryId::MIN, len), |reply, group, place| {
+        all_of(None).fill(reply, &group.pending, place, |reply, pending| {
+            write_pending(reply, pending, Some(group));
+        })
+    });
+    let write_consumer = move |reply: &mut Reply, group: &Group, owner, consumer: &Consumer| {
         reply.map(5);
-        reply.field("name").bulk(&consumer.name);
+        reply.field("name").value(&consumer.name);
         reply.field("seen-time").integer(consumer.seen_ms);
         reply
             .field("active-time")
             .integer(consumer.active_ms.map_or(-1, |ms| ms as i64));
         reply.field("pel-count").integer(consumer.pending);
-        write_pending(reply, group, Some(owner), count.min(consumer.pending));
-    }
-    Ok(())
+        let len = count.min(consumer.pending) as usize;
+        reply.field("pending").array(len);
+        let start = (EntryId::MIN, len);
+        reply.listing(&group.pending, start, move |reply, list, place| {
+            all_of(Some(owner)).fill(reply, list, place, |reply, pending| {
+                write_pending(reply, pending, None);
+            })
+        });
+    };
+    write_consumers(reply.field("consumers"), group, |_| true, write_consumer);
+    reply.check_size()
 }
 
-fn write_pending(reply: &mut Reply, group: &Group, owner: Option<Owner>, len: u64) {
-    reply.field("pending").array(len as usize);
-    for pending in group
-        .pending
-        .search(EntryId::MIN, owner, u64::MAX)
-        .take(len as usize)
-    {
-        reply.array(3 + usize::from(owner.is_none()));
-        reply.id(pending.id);
-        if owner.is_none() {
-            reply.bulk(owner_name(group, pending.owner));
-        }
-        reply.integer(pending.delivered_ms);
-        reply.integer(pending.deliveries);
+fn all_of(owner: Option<Owner>) -> Query {
+    let latest_ms = u64::MAX;
+    Query { owner, latest_ms }
+}
+
+/// In a whole group's list, an entry names its owner.
+fn write_pending(reply: &mut Reply, pending: &Pending, group: Option<&Group>) {
+    reply.array(3 + usize::from(group.is_some()));
+    reply.id(pending.id);
+    if let Some(group) = group {
+        write_owner(reply, group, pending.owner);
     }
+    reply.integer(pending.delivered_ms);
+    reply.integer(pending.deliveries);
 }
 
 fn write_position(reply: &mut Reply, store: &Store, stream: &Stream, group: &Group) -> Outcome {
@@ -137,10 +151,11 @@ pub fn groups(cx: &mut Context, mut args: Args) -> Outcome {
     cx.reply.array(stream.groups().len());
     for (name, group) in stream.groups() {
         cx.reply.map(6);
-        cx.reply.field("name").bulk(name);
+        cx.reply.field("name").value(name);
         cx.reply.field("consumers").integer(group.consumer_count());
         cx.reply.field("pending").integer(group.pending.len());
         write_position(cx.reply, &cx.store, stream, group)?;
+        cx.reply.check_size()?;
     }
     Ok(())
 }
@@ -148,16 +163,15 @@ pub fn groups(cx: &mut Context, mut args: Args) -> Outcome {
 pub fn consumers(cx: &mut Context, mut args: Args) -> Outcome {
     let (key, name) = (args.bytes()?, args.bytes()?);
     let group = group_of(cx.store.existing_stream(key)?, key, name)?;
-    let since = |ms: u64| cx.store.now_ms.saturating_sub(ms) as i64;
-    cx.reply.array(group.consumer_count());
-    for (_, consumer) in group.consumers() {
-        cx.reply.map(4);
-        cx.reply.field("name").bulk(&consumer.name);
-        cx.reply.field("pending").integer(consumer.pending);
-        cx.reply.field("idle").integer(since(consumer.seen_ms));
-        cx.reply
-            .field("inactive")
-            .integer(consumer.active_ms.map_or(-1, since));
-    }
+    let now_ms = cx.store.now_ms;
+    let since = move |ms: u64| now_ms.saturating_sub(ms) as i64;
+    let write = move |reply: &mut Reply, _: &Group, _, consumer: &Consumer| {
+        reply.map(4);
+        reply.field("name").value(&consumer.name);
+        reply.field("pending").integer(consumer.pending);
+        reply.field("idle").integer(since(consumer.seen_ms));
+        (reply.field("inactive")).integer(consumer.active_ms.map_or(-1, since));
+    };
+    write_consumers(cx.reply, group, |_| true, write);
     Ok(())
 }

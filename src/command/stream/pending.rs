@@ -1,11 +1,13 @@
 //! XACK, XNACK and XPENDING.
 
+use std::sync::Arc;
+
 use super::delete::counted;
 use super::deliver::MAX_DELIVERIES;
 use super::ids::{ascending, parse_end, parse_ids, parse_start};
 use crate::command::{Args, Context, Failure, Outcome, Reply, Store};
-use crate::state::stream::{Group, Owner};
-use crate::state::{EntryId, GroupChange};
+use crate::state::stream::{Consumer, Group, Owner, Pending, PendingList};
+use crate::state::{EntryId, GroupChange, Name};
 
 pub fn xack(cx: &mut Context, mut args: Args) -> Outcome {
     let (key, name) = (args.bytes()?, args.bytes()?);
@@ -135,33 +137,80 @@ pub fn xpending(cx: &mut Context, mut args: Args) -> Outcome {
     } else {
         count as usize
     };
-    let (header, mut len) = (cx.reply.open(), 0);
-    for pending in group
-        .pending
-        .search(start, owner.flatten(), latest_ms)
-        .take(count)
+    let query = Query {
+        owner: owner.flatten(),
+        latest_ms,
+    };
+    let found = group.pending.search(start, query.owner, latest_ms);
+    let len = (found.take(count))
         .take_while(|pending| pending.id <= end)
-    {
-        cx.reply.array(4);
-        cx.reply.id(pending.id);
-        cx.reply.bulk(owner_name(group, pending.owner));
-        cx.reply.integer(if pending.owner == Owner::NOBODY {
-            -1
-        } else {
-            now_ms.saturating_sub(pending.delivered_ms) as i64
-        });
-        cx.reply.integer(pending.deliveries);
-        len += 1;
-    }
-    cx.reply.close(header, b'*', len);
+        .count();
+    cx.reply.array(len);
+    (cx.reply).listing(group, (start, len), move |reply, group, place| {
+        query.fill(reply, &group.pending, place, |reply, pending| {
+            reply.array(4);
+            reply.id(pending.id);
+            write_owner(reply, group, pending.owner);
+            reply.integer(match pending.owner {
+                Owner::NOBODY => -1,
+                _ => now_ms.saturating_sub(pending.delivered_ms) as i64,
+            });
+            reply.integer(pending.deliveries);
+        })
+    });
     Ok(())
 }
 
-pub fn owner_name(group: &Group, owner: Owner) -> &[u8] {
-    group.consumer(owner).map_or(b"", |consumer| &consumer.name)
+/// Which pending entries a reply lists.
+#[derive(Clone, Copy)]
+pub struct Query {
+    pub owner: Option<Owner>,
+    pub latest_ms: u64,
 }
 
-fn summarise(reply: &mut Reply, group: &Group) {
+impl Query {
+    /// Fills a reply with `len` entries from `start` on. Returns the same for those that are left.
+    pub fn fill(
+        self,
+        reply: &mut Reply,
+        list: &PendingList,
+        (start, len): (EntryId, usize),
+        write: impl Fn(&mut Reply, &Pending),
+    ) -> Option<(EntryId, usize)> {
+        let found = list.search(start, self.owner, self.latest_ms).take(len);
+        let (written, next) = reply.fill(found.enumerate(), |reply, (_, pending)| {
+            write(reply, pending)
+        })?;
+        Some((next.id, len - written))
+    }
+}
+
+pub fn write_owner(reply: &mut Reply, group: &Group, owner: Owner) {
+    match group.consumer(owner) {
+        Some(consumer) => reply.value(&consumer.name),
+        None => reply.bulk(""),
+    }
+}
+
+/// An array of the consumers that are `wanted`.
+pub fn write_consumers(
+    reply: &mut Reply,
+    group: &Arc<Group>,
+    wanted: fn(&Consumer) -> bool,
+    write: impl Fn(&mut Reply, &Group, Owner, &Consumer) + Send + 'static,
+) {
+    let is_wanted = move |&(_, consumer): &(Owner, &Consumer)| wanted(consumer);
+    reply.array(group.consumers().filter(is_wanted).count());
+    reply.listing(group, Name::default(), move |reply, group, from| {
+        let consumers = group.consumers_from(&from).filter(is_wanted);
+        let (_, next) = reply.fill(consumers, |reply, (owner, consumer)| {
+            write(reply, group, owner, consumer);
+        })?;
+        Some(next.name.clone())
+    });
+}
+
+fn summarise(reply: &mut Reply, group: &Arc<Group>) {
     reply.array(4);
     reply.integer(group.pending.len());
     let Some((first, last)) = group
@@ -176,16 +225,10 @@ fn summarise(reply: &mut Reply, group: &Group) {
     };
     reply.id(first.id);
     reply.id(last.id);
-    let busy = || {
-        group
-            .consumers()
-            .map(|(_, consumer)| consumer)
-            .filter(|consumer| consumer.pending > 0)
-    };
-    reply.array(busy().count());
-    for consumer in busy() {
+    let is_busy = |consumer: &Consumer| consumer.pending > 0;
+    write_consumers(reply, group, is_busy, |reply, _, _, consumer| {
         reply.array(2);
-        reply.bulk(&consumer.name);
+        reply.value(&consumer.name);
         reply.bulk(itoa::Buffer::new().format(consumer.pending));
-    }
+    });
 }

@@ -18,6 +18,10 @@ impl Blob {
         Self(bytes.into())
     }
 
+    pub fn shared(&self) -> &Arc<[u8]> {
+        &self.0
+    }
+
     pub fn heap_bytes(&self) -> usize {
         self.len() + OVERHEAD_BYTES
     }

@@ -18,12 +18,17 @@ impl Hash {
         self.fields.len()
     }
 
-    pub fn get(&self, field: &[u8]) -> Option<&[u8]> {
-        self.fields.get(field).map(|value| &**value)
+    pub fn get(&self, field: &[u8]) -> Option<&Blob> {
+        self.fields.get(field)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Blob, &Blob)> {
         self.fields.iter()
+    }
+
+    /// The fields as they are now, for a walk that outlasts changes.
+    pub fn snapshot(&self) -> impl Iterator<Item = (Blob, Blob)> + Send + use<> {
+        self.fields.clone().into_pairs()
     }
 
     pub fn heap_bytes(&self) -> usize {

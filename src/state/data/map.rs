@@ -69,6 +69,16 @@ impl<V: Clone> Map<V> {
         }
     }
 
+    pub fn into_pairs(self) -> Box<dyn Iterator<Item = (Blob, V)> + Send>
+    where
+        V: Send + Sync + 'static,
+    {
+        match self {
+            Self::Few(pairs) => Box::new(pairs.into_iter()),
+            Self::Many(map) => Box::new(map.into_iter()),
+        }
+    }
+
     /// Leaves out what names and values point to.
     pub fn heap_bytes(&self) -> usize {
         let slots = match self {

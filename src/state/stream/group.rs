@@ -1,6 +1,7 @@
 //! A consumer group: its position, its consumers and what is pending with them.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -59,9 +60,17 @@ impl Group {
 
     /// In order of name.
     pub fn consumers(&self) -> impl Iterator<Item = (Owner, &Consumer)> {
+        self.consumers_from(&[])
+    }
+
+    /// The same, without those whose names are lower.
+    pub fn consumers_from<'a>(
+        &'a self,
+        name: &[u8],
+    ) -> impl Iterator<Item = (Owner, &'a Consumer)> + use<'a> {
         self.owners
-            .values()
-            .filter_map(|&owner| Some((owner, self.consumer(owner)?)))
+            .range::<[u8], _>((Bound::Included(name), Bound::Unbounded))
+            .filter_map(|(_, &owner)| Some((owner, self.consumer(owner)?)))
     }
 
     /// Whether the group still has to read or acknowledge this entry.
@@ -106,9 +115,13 @@ impl Group {
     }
 
     pub(super) fn heap_bytes(&self) -> u64 {
+        (self.unshared_bytes() + self.consumer_name_bytes) as u64 + self.pending.len() * 42
+    }
+
+    /// What a change copies while a snapshot holds the group.
+    pub fn unshared_bytes(&self) -> usize {
         let lanes = self.lanes.as_ref().map_or(0, |lanes| lanes.heap_bytes());
-        let consumers = self.consumers.len() * 160 + self.consumer_name_bytes;
-        (size_of::<Self>() + 128 + consumers + lanes) as u64 + self.pending.len() * 42
+        size_of::<Self>() + 128 + self.consumers.len() * 160 + lanes
     }
 
     /// Restores what a checkpoint leaves out.

@@ -67,15 +67,13 @@ impl Stream {
         }
     }
 
-    pub fn group(&self, name: &[u8]) -> Option<&Group> {
-        self.groups.get(name).map(Arc::as_ref)
+    pub fn group(&self, name: &[u8]) -> Option<&Arc<Group>> {
+        self.groups.get(name)
     }
 
     /// In order of name.
-    pub fn groups(&self) -> impl ExactSizeIterator<Item = (&Name, &Group)> {
-        self.groups
-            .iter()
-            .map(|(name, group)| (name, group.as_ref()))
+    pub fn groups(&self) -> impl ExactSizeIterator<Item = (&Name, &Arc<Group>)> {
+        self.groups.iter()
     }
 
     /// Whether some group still has to read or acknowledge this entry.

@@ -1,5 +1,7 @@
 //! Past a limit a client gets a clear error, and no client can take the broker from the others.
 
+mod replies;
+
 use std::fs;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
