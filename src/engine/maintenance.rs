@@ -101,6 +101,10 @@ impl Maintenance {
         }
     }
 
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
     pub(super) fn space(&self) -> DiskSpace {
         self.space.space
     }

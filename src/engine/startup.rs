@@ -117,7 +117,9 @@ fn remove_leftovers(directory: &Directory, segments: &Segments) -> Result<(), Er
             FileName::Segment(id) => segments.get(id).is_err(),
             FileName::Index(id) => !segments.get(id).is_ok_and(|segment| segment.is_sealed()),
             FileName::NextCheckpoint => true,
-            FileName::Checkpoint | FileName::Torn(_) | FileName::Reserve => false,
+            FileName::Checkpoint | FileName::Torn(_) | FileName::Reserve | FileName::Stopped => {
+                false
+            }
         };
         if is_leftover {
             directory.remove(name)?;

@@ -17,6 +17,8 @@ pub enum FileName {
     NextCheckpoint,
     /// Space held back for when the disk fills.
     Reserve,
+    /// See [`super::stop`].
+    Stopped,
 }
 
 impl FileName {
@@ -31,7 +33,8 @@ impl FileName {
             .into_iter()
             .flat_map(|n| [SegmentId::log(n), SegmentId::pack(n)]);
         ids.flat_map(|id| [Self::Segment(id), Self::Index(id), Self::Torn(id)])
-            .chain([Self::Checkpoint, Self::NextCheckpoint, Self::Reserve])
+            .chain([Self::Checkpoint, Self::NextCheckpoint])
+            .chain([Self::Reserve, Self::Stopped])
             .find(|candidate| candidate.to_string() == name)
     }
 }
@@ -45,6 +48,7 @@ impl fmt::Display for FileName {
             Self::Checkpoint => f.write_str("checkpoint"),
             Self::NextCheckpoint => f.write_str("checkpoint.next"),
             Self::Reserve => f.write_str("reserve"),
+            Self::Stopped => f.write_str("stopped"),
         }
     }
 }

@@ -71,6 +71,7 @@ fn identity(name: FileName) -> ([u8; 4], u32) {
     match name {
         FileName::Segment(id) => (*b"SEGM", id.bits()),
         FileName::Index(id) => (*b"INDX", id.bits()),
+        FileName::Stopped => (*b"STOP", 0),
         _ => (*b"CKPT", 0),
     }
 }

@@ -10,41 +10,61 @@ use std::{fs, io};
 use memmap2::{MmapOptions, MmapRaw};
 
 #[derive(Debug)]
-pub struct Map(MmapRaw);
+pub struct Map {
+    raw: MmapRaw,
+    unreadable: Vec<Range<usize>>,
+}
 
 impl Map {
     /// Maps `len` bytes, which may reach past the end of a file that is still growing.
     pub fn new(file: &fs::File, len: usize) -> io::Result<Self> {
-        MmapOptions::new()
-            .len(len)
-            .map_raw_read_only(file)
-            .map(Self)
+        Ok(Self {
+            raw: MmapOptions::new().len(len).map_raw_read_only(file)?,
+            unreadable: Vec::new(),
+        })
     }
 
     /// A copy of `bytes` that no file backs.
     pub fn anonymous(bytes: &[u8]) -> io::Result<Self> {
-        let mut map = MmapOptions::new().len(bytes.len()).map_anon()?;
-        map.copy_from_slice(bytes);
-        Ok(Self(map.into()))
+        Self::filled(bytes.len(), |copy| {
+            copy.copy_from_slice(bytes);
+            Ok(Vec::new())
+        })
+    }
+
+    /// The same with what `fill` writes. It returns the stretches that it could not read.
+    pub fn filled(
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> io::Result<Vec<Range<usize>>>,
+    ) -> io::Result<Self> {
+        let mut map = MmapOptions::new().len(len).map_anon()?;
+        Ok(Self {
+            unreadable: fill(&mut map)?,
+            raw: map.into(),
+        })
+    }
+
+    pub fn unreadable(&self) -> &[Range<usize>] {
+        &self.unreadable
     }
 
     pub fn get(&self, range: Range<usize>) -> Option<&[u8]> {
-        (range.start <= range.end && range.end <= self.0.len()).then(|| {
+        (range.start <= range.end && range.end <= self.raw.len()).then(|| {
             // SAFETY: the range is inside the mapping, and its bytes are stable (see above).
-            unsafe { std::slice::from_raw_parts(self.0.as_ptr().add(range.start), range.len()) }
+            unsafe { std::slice::from_raw_parts(self.raw.as_ptr().add(range.start), range.len()) }
         })
     }
 
     /// The whole of a file that was mapped at its own length.
     pub fn all(&self) -> &[u8] {
-        self.get(0..self.0.len()).unwrap_or_default()
+        self.get(0..self.raw.len()).unwrap_or_default()
     }
 
     /// Whether the range can be read without waiting for the disk.
     pub fn is_resident(&self, range: Range<usize>) -> bool {
         const PAGES_PER_CALL: usize = 256;
         let page = rustix::param::page_size();
-        let end = range.end.min(self.0.len());
+        let end = range.end.min(self.raw.len());
         (range.start / page * page..end)
             .step_by(PAGES_PER_CALL * page)
             .all(|start| {
@@ -54,7 +74,7 @@ impl Map {
                 // for each of its pages.
                 let status = unsafe {
                     libc::mincore(
-                        self.0.as_mut_ptr().add(start).cast(),
+                        self.raw.as_mut_ptr().add(start).cast(),
                         len,
                         pages.as_mut_ptr().cast(),
                     )

@@ -14,6 +14,7 @@ mod map;
 mod recovery;
 mod segment;
 mod sequential;
+pub mod stop;
 
 pub use appender::{Batch, Log, SyncJob, Writable};
 pub use directory::{Directory, FileName, Handle};
@@ -21,7 +22,7 @@ pub use disk::{Disk, File, OsDisk, Space, list_names};
 pub use error::{Damage, Error};
 pub use index::{EntryScanner, Locator, ShelfStart};
 pub use map::Map;
-pub use recovery::{Recovered, has_frames, recover};
+pub use recovery::{Recovered, has_frames, recover, written_len};
 pub use segment::{Segment, SegmentId, Segments};
 pub use sequential::{SequentialReader, SequentialWriter};
 

@@ -4,16 +4,18 @@
 //! | --- | --- | --- |
 //! | Zeros | The end of the log | Start |
 //! | Other bytes that nothing later marks as synced | A torn write | Set aside, erase, start |
-//! | Bytes that a later frame or segment covers | Damage | Refuse |
+//! | Anything that a later frame or segment, or the `stopped` file, covers | Damage | Refuse |
 //! | The end of a file shorter than was allocated | Cut short | Refuse |
 //!
 //! Nothing is written until all of that is decided.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::frame::{self, Frame, Kind};
 use super::header::{self, Header};
+use super::stop;
 use super::{Directory, Error, FileName, Handle, Log, ReplayStart, Segment, SegmentId, Writable};
 
 pub struct Recovered {
@@ -70,7 +72,7 @@ pub fn recover(
         let torn = &rest[..written_len(rest)];
         let marked = |frame: Frame| frame.synced_through >= sequence;
         let covered = !torn.is_empty() && frame::intact(bytes, header.salt(), offset).any(marked);
-        if covered || log_goes_on_after(directory, id)? {
+        if covered || stop::read(directory)? >= sequence || log_goes_on_after(directory, id)? {
             return Err(file.damage(offset));
         }
 
@@ -78,9 +80,14 @@ pub fn recover(
             unsynced.make_durable(&file)?;
         }
         if !torn.is_empty() {
-            set_aside(directory, id, &file, offset, torn)?;
+            set_aside(directory, id, offset, torn);
         }
-        unsynced.make_durable(&file)?;
+        for stretch in erasures(offset, torn.len()) {
+            if !stretch.is_empty() {
+                file.write_at(&vec![0; stretch.len()], stretch.start)?;
+            }
+            unsynced.make_durable(&file)?;
+        }
         let open = Writable {
             segment,
             file: Arc::new(file),
@@ -125,7 +132,7 @@ impl Unsynced {
 }
 
 /// The length of `bytes` without the zeros at their end.
-fn written_len(bytes: &[u8]) -> usize {
+pub fn written_len(bytes: &[u8]) -> usize {
     const BLANK: [u8; 4096] = [0; 4096];
     let blank = bytes
         .rchunks_exact(BLANK.len())
@@ -162,14 +169,16 @@ pub fn has_frames(directory: &Directory, id: SegmentId) -> Result<bool, Error> {
     Ok(head.is_some_and(|head| *head != [0; frame::HEAD_LEN]))
 }
 
-/// Erases a torn write, so that a piece of it cannot line up with later frames and come back.
-fn set_aside(
-    directory: &Directory,
-    id: SegmentId,
-    file: &Handle,
-    offset: usize,
-    torn: &[u8],
-) -> Result<(), Error> {
+/// A torn write is erased, so that a piece of it cannot line up with later frames and come back.
+/// Each of these steps is synced. The last byte goes last: after a failed sync the rest may only
+/// seem to be erased, and that byte tells the next start to do it again.
+fn erasures(offset: usize, len: usize) -> impl Iterator<Item = Range<usize>> {
+    let last = offset + len.saturating_sub(1);
+    let rest = (last > offset).then_some(offset..last);
+    rest.into_iter().chain(std::iter::once(last..offset + len))
+}
+
+fn set_aside(directory: &Directory, id: SegmentId, offset: usize, torn: &[u8]) {
     // The copy is a courtesy: a full disk must not prevent the start.
     let kept = directory
         .create(FileName::Torn(id))
@@ -183,5 +192,4 @@ fn set_aside(
             |()| format!("kept as {}", FileName::Torn(id))
         ),
     );
-    file.write_at(&vec![0; torn.len()], offset)
 }

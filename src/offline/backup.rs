@@ -15,11 +15,11 @@ use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 
-use super::{failed, open_to_write, open_unlocked};
+use super::{failed, open_to_write, open_unlocked, sectors};
 use crate::engine::checkpoint::{Manifest, read_item};
 use crate::log::frame::{self, Frame, Kind};
 use crate::log::header::{self, Header};
-use crate::log::{Directory, Error, FileName, Handle, Segment, SegmentId, SequentialReader};
+use crate::log::{Directory, Error, FileName, Handle, Segment, SegmentId, SequentialReader, stop};
 
 const STAGING: &str = "incoming";
 /// Holds the source's path, and marks a directory as one that a backup may overwrite.
@@ -65,6 +65,7 @@ pub fn backup(from: &Path, to: &Path, bar: &ProgressBar) -> Result<Copied, Backu
         source,
         target,
         sealed: BTreeSet::new(),
+        last_sequence: 0,
         copied: Copied::default(),
         bar,
     };
@@ -78,7 +79,8 @@ fn claim(from: &Path, to: &Path, target: &Directory) -> Result<(), BackupError> 
     let (marker, origin) = (to.join(MARKER), origin.as_os_str().as_bytes());
     if target.list()?.is_empty() {
         let written = fs::write(&marker, origin).and_then(|()| fs::File::open(&marker)?.sync_all());
-        Ok(written.map_err(failed("write", &marker))?)
+        written.map_err(failed("write", &marker))?;
+        Ok(target.sync()?)
     } else if fs::read(&marker).is_ok_and(|marked| marked == origin) {
         Ok(())
     } else {
@@ -92,6 +94,8 @@ struct Backup<'a> {
     staging: Directory,
     /// Sealed segments that the target or the staging folder has.
     sealed: BTreeSet<SegmentId>,
+    /// The last frame of the log that the copy has.
+    last_sequence: u64,
     copied: Copied,
     bar: &'a ProgressBar,
 }
@@ -128,6 +132,8 @@ impl Backup<'_> {
             .take(FILES_PER_ROUND)
             .map(|&&(id, len)| Ok((id, len, open(id)?)));
         let sealed = sealed.collect::<Result<Vec<_>, Error>>()?;
+        // Read first, so that the tail must reach it.
+        let stopped = stop::read(&self.source)?;
         let mut tail = BTreeMap::new();
         for name in self.source.list()? {
             if let FileName::Segment(id) = name
@@ -146,15 +152,17 @@ impl Backup<'_> {
         if lacking.len() > FILES_PER_ROUND {
             return Ok(None);
         }
-        let mut needed = self.copy_tail(start.segment, &tail)?;
+        self.last_sequence = start.sequence.saturating_sub(1);
+        let mut needed = self.copy_tail(start.segment, &tail, stopped)?;
         needed.extend(segments.iter().map(|&(id, _)| id));
         self.write(FileName::Checkpoint, &checkpoint.bytes, 0)?;
+        stop::write(&self.staging, self.last_sequence)?;
         Ok(Some(needed))
     }
 
     fn copy_sealed(&mut self, id: SegmentId, len: usize, original: &Original) -> Result<(), Error> {
         let name = FileName::Segment(id);
-        if self.reuse(name, original, len) && Segment::open_sealed(&self.target, id, len).is_ok() {
+        if self.reuse(name, original, len) && self.is_sealed_in_target(id, len) {
             // An earlier round may have staged it while it was still open.
             return self.staging.remove(name);
         }
@@ -167,10 +175,22 @@ impl Backup<'_> {
         Segment::seal(&self.staging, id, len).map(drop)
     }
 
+    /// Rebuilds the index if need be. Nothing is mapped that has not just been read.
+    fn is_sealed_in_target(&self, id: SegmentId, len: usize) -> bool {
+        let open = |name| Original::open(&self.target, name);
+        let has_index = open(FileName::Index(id)).is_ok_and(|index| index.sample(0).is_some());
+        let can_rebuild = || {
+            open(FileName::Segment(id)).is_ok_and(|copy| copy.read().is_ok())
+                && self.target.remove(FileName::Index(id)).is_ok()
+        };
+        (has_index || can_rebuild()) && Segment::open_sealed(&self.target, id, len).is_ok()
+    }
+
     fn copy_tail(
         &mut self,
         mut id: SegmentId,
         tail: &BTreeMap<SegmentId, Original>,
+        stopped: u64,
     ) -> Result<BTreeSet<SegmentId>, Error> {
         let mut needed = BTreeSet::new();
         loop {
@@ -196,7 +216,10 @@ impl Backup<'_> {
                     return Err(original.handle.damage(intact.len));
                 }
             }
-            if !intact.is_ended {
+            self.last_sequence = intact.last_sequence.unwrap_or(self.last_sequence);
+            if !intact.is_ended && self.last_sequence < stopped {
+                return Err(original.handle.damage(intact.len));
+            } else if !intact.is_ended {
                 self.write(name, &bytes[..intact.len], intact.header.extent())?;
                 return Ok(needed);
             } else if self.reuse(name, original, intact.len) {
@@ -249,8 +272,9 @@ impl Backup<'_> {
         self.target.sync()?;
         install(FileName::Checkpoint)?;
         self.target.sync()?;
+        install(FileName::Stopped)?;
         for name in self.target.list()? {
-            if name != FileName::Checkpoint && !is_needed(name) {
+            if !matches!(name, FileName::Checkpoint | FileName::Stopped) && !is_needed(name) {
                 self.target.remove(name)?;
             }
         }
@@ -283,11 +307,16 @@ impl Original {
     }
 
     fn read(&self) -> Result<Vec<u8>, Error> {
-        let (mut file, mut bytes) = (&self.file, Vec::new());
-        let read =
-            io::Seek::rewind(&mut file).and_then(|()| io::Read::read_to_end(&mut file, &mut bytes));
-        read.map_err(failed("read", &self.path))?;
-        Ok(bytes)
+        let size = self
+            .file
+            .metadata()
+            .map_err(failed("measure", &self.path))?;
+        let mut bytes = vec![0; size.len() as usize];
+        let lost = sectors::read(&self.file, &mut bytes).map_err(failed("read", &self.path))?;
+        match lost.first() {
+            Some(lost) => Err(self.handle.damage(lost.start)),
+            None => Ok(bytes),
+        }
     }
 
     fn sample(&self, offset: usize) -> Option<[u8; header::LEN]> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use indicatif::HumanCount;
 
 use super::shelving::Hole;
-use crate::log::FileName;
+use crate::log::{FileName, Map};
 use crate::state::{EntryId, Name};
 
 /// Something about one file.
@@ -18,6 +18,8 @@ pub enum Finding {
     CutShort(FileName, usize),
     #[error("{0} is damaged from byte {start} to byte {end}", start = .1.start, end = .1.end)]
     Damaged(FileName, Range<usize>),
+    #[error("{0} cannot be read from byte {start} to byte {end}", start = .1.start, end = .1.end)]
+    Unreadable(FileName, Range<usize>),
     #[error("{0} does not follow on from the log before it, at byte {1}")]
     OutOfSequence(FileName, usize),
     #[error("the checkpoint names entries that its segments do not hold")]
@@ -29,6 +31,11 @@ pub enum Finding {
 }
 
 impl Finding {
+    pub(super) fn unreadable(name: FileName, file: &Map) -> impl Iterator<Item = Self> {
+        let stretches = file.unreadable().iter();
+        stretches.map(move |stretch| Self::Unreadable(name, stretch.clone()))
+    }
+
     /// Whether it takes `repair` to put right.
     pub fn is_damage(&self) -> bool {
         !matches!(self, Self::Torn(..) | Self::StaleIndex(_))

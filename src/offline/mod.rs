@@ -10,6 +10,7 @@ mod read_only;
 mod repair;
 mod replay;
 mod scan;
+mod sectors;
 mod shelving;
 mod survey;
 

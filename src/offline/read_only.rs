@@ -1,11 +1,13 @@
 //! A [`Disk`] that cannot change anything, and so works on a read-only mount or snapshot.
+//!
+//! Its maps are copies, since a sector that cannot be read ends a process that has it mapped.
 
 use std::fs::{self, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::failed;
-use crate::log::{Disk, Error, File, FileName, Space};
+use super::{failed, sectors};
+use crate::log::{Disk, Error, File, FileName, Map, Space};
 
 pub struct ReadOnlyDisk {
     root: PathBuf,
@@ -31,7 +33,7 @@ impl ReadOnlyDisk {
         opened.map_err(failed("open the data directory", root))
     }
 
-    /// Files may be mapped only under this lock, since a broker shortens them.
+    /// Keeps brokers out.
     pub fn lock(&self) -> Result<(), Error> {
         self.handle.try_lock_shared().map_err(|error| match error {
             TryLockError::WouldBlock => Error::InUse(self.root.clone()),
@@ -61,7 +63,9 @@ impl Disk for ReadOnlyDisk {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(fs::File::open(self.root.join(name))?))
+        Ok(Box::new(ReadOnlyFile(fs::File::open(
+            self.root.join(name),
+        )?)))
     }
 
     fn create(&self, _: &str) -> io::Result<Box<dyn File>> {
@@ -81,6 +85,34 @@ impl Disk for ReadOnlyDisk {
     }
 
     fn space(&self) -> io::Result<Space> {
+        refuse()
+    }
+}
+
+struct ReadOnlyFile(fs::File);
+
+impl File for ReadOnlyFile {
+    fn size(&self) -> io::Result<u64> {
+        self.0.size()
+    }
+
+    fn map(&self, len: usize) -> io::Result<Map> {
+        Map::filled(len, |bytes| sectors::read(&self.0, bytes))
+    }
+
+    fn write_at(&self, _: &[u8], _: u64) -> io::Result<()> {
+        refuse()
+    }
+
+    fn allocate(&self, _: u64) -> io::Result<()> {
+        refuse()
+    }
+
+    fn truncate(&self, _: u64) -> io::Result<()> {
+        refuse()
+    }
+
+    fn sync(&self) -> io::Result<()> {
         refuse()
     }
 }

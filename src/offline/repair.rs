@@ -54,7 +54,10 @@ pub fn repair(
             (id, source.len)
         } else {
             last_pack = last_pack.next();
-            (last_pack, salvage(&directory, id, source, last_pack)?)
+            (
+                last_pack,
+                salvage(&unwritable, id, source, &directory, last_pack)?,
+            )
         };
         if !source.is_indexed {
             Segment::seal(&directory, home.0, home.1)?;
@@ -73,6 +76,7 @@ pub fn repair(
         survey.next,
         kept.clone().into_iter().collect(),
     )?;
+    directory.remove(FileName::Stopped)?;
     for name in names {
         if matches!(name, FileName::Segment(id) | FileName::Index(id) if !kept.contains_key(&id)) {
             directory.remove(name)?;
@@ -103,14 +107,15 @@ fn keep_originals(root: &Path, names: &[FileName]) -> io::Result<PathBuf> {
 /// Copies a segment's usable frames to a pack, whose index then has the slots that the survey
 /// counted. Returns the pack's length.
 fn salvage(
-    directory: &Directory,
+    from: &Directory,
     id: SegmentId,
     source: &Source,
+    to: &Directory,
     pack: SegmentId,
 ) -> Result<usize, Error> {
     let name = FileName::Segment(id);
-    let scan = Scan::open(directory, name)?.ok_or_else(|| Error::Missing(directory.path(name)))?;
-    let mut file = SequentialWriter::create(directory, FileName::Segment(pack))?;
+    let scan = Scan::open(from, name)?.ok_or_else(|| Error::Missing(from.path(name)))?;
+    let mut file = SequentialWriter::create(to, FileName::Segment(pack))?;
     for frame in scan.record_frames(source.len) {
         file.buffer().extend_from_slice(frame.body);
         file.end_item()?;

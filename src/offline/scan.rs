@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::findings::Finding;
 use crate::log::frame::{self, Frame, Kind};
 use crate::log::header::{self, Header};
 use crate::log::{Directory, Error, FileName, Locator, Map};
@@ -36,6 +37,17 @@ impl Scan {
 
     pub fn bytes(&self) -> &[u8] {
         self.map.all()
+    }
+
+    /// What the device could not read. Those bytes are zeros here.
+    pub fn unreadable(&self, name: FileName) -> impl Iterator<Item = Finding> {
+        Finding::unreadable(name, &self.map)
+    }
+
+    /// Whether there are only zeros from here on.
+    pub fn is_blank_from(&self, offset: usize) -> bool {
+        let rest = self.bytes().get(offset..).unwrap_or_default();
+        crate::log::written_len(rest) == 0
     }
 
     pub fn frames(&self) -> impl Iterator<Item = Frame<'_>> {

@@ -75,7 +75,7 @@ async fn serve(services: Services) -> Result<(), Error> {
     let (engine, maintenance) = engine::open(disk, services.settings.segment_size)?;
     let shared = Arc::new(Shared::new(Broker { engine, services }));
 
-    let maintained = shared.clone();
+    let (maintained, directory) = (shared.clone(), maintenance.directory().clone());
     std::thread::Builder::new()
         .name("maintenance".into())
         .spawn(move || maintain(&maintained, maintenance))?;
@@ -94,6 +94,10 @@ async fn serve(services: Services) -> Result<(), Error> {
     shared.with(Broker::stop);
     shared.commit_wanted.notify_one();
     committer.await.map_err(io::Error::from)?;
+    let (_, synced) = shared.with(|broker| broker.engine.log().sequences());
+    if let Err(error) = log::stop::write(&directory, synced) {
+        tracing::warn!("the log alone tells where it ends: {error}");
+    }
     // Connections now send their last replies, or give up.
     while shared.with(|broker| broker.client_count()) > 0 {
         tokio::time::sleep(Duration::from_millis(2)).await;

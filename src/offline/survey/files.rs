@@ -33,6 +33,7 @@ pub(super) fn read_checkpoint(
         findings.push(Finding::Missing(name));
         return Ok(Remains::default());
     };
+    findings.extend(scan.unreadable(name));
     let frames: Vec<_> = scan.frames().collect();
     findings.extend(
         scan.gaps(&frames)
@@ -57,14 +58,17 @@ fn unended(name: FileName, scan: &Scan, frames: &[Frame]) -> Option<Finding> {
     }
 }
 
-/// The last log segment, or the one before if the last may be the spare.
+/// The last log segment that was written to. Spares follow it, and so does the segment that an
+/// interrupted repair had made.
 pub(super) fn open_segment(directory: &Directory, logs: &[SegmentId]) -> Result<SegmentId, Error> {
-    Ok(match *logs {
-        [] => ReplayStart::ORIGIN.segment,
-        [only] => only,
-        [.., last] if log::has_frames(directory, last)? => last,
-        [.., last] => SegmentId::log(last.number() - 1),
-    })
+    for &id in logs.iter().rev() {
+        let scan = Scan::open(directory, FileName::Segment(id))?;
+        if scan.is_some_and(|scan| !scan.is_blank_from(log::header::LEN)) {
+            return Ok(id);
+        }
+    }
+    let first = logs.first().copied();
+    Ok(first.unwrap_or(ReplayStart::ORIGIN.segment))
 }
 
 impl Survey {
@@ -104,6 +108,7 @@ impl Survey {
             return Ok(false);
         };
         let earlier = self.findings.len();
+        self.findings.extend(scan.unreadable(name));
         let mut frames: Vec<_> = scan.record_frames(usize::MAX).collect();
         if role == Role::Open {
             frames.truncate(self.untorn_len(&frames));
@@ -114,6 +119,9 @@ impl Survey {
             .extend(gaps.iter().map(|gap| Finding::Damaged(name, gap.clone())));
 
         let bytes = scan.bytes();
+        let next = frames.last().map(|last| last.sequence.saturating_add(1));
+        let lacks_frames =
+            (next.or(self.expected_sequence)).is_some_and(|next| next <= self.stopped);
         if role != Role::Open || is_ended || (scan.header.is_none() && frames.is_empty()) {
             self.findings.extend(unended(name, &scan, &frames));
             gaps.extend((!is_ended).then_some(len..bytes.len()));
@@ -122,7 +130,10 @@ impl Survey {
             .is_some_and(|header| bytes.len() < header.extent())
         {
             self.findings.push(Finding::CutShort(name, bytes.len()));
-        } else if bytes[len..].iter().any(|&byte| byte != 0) {
+        } else if lacks_frames {
+            self.findings.extend(unended(name, &scan, &frames));
+            gaps.push(len..bytes.len());
+        } else if !scan.is_blank_from(len) {
             self.findings.push(Finding::Torn(name, len));
         }
         if is_tail {
@@ -136,7 +147,6 @@ impl Survey {
                 self.findings
                     .push(Finding::OutOfSequence(name, log::header::LEN));
             }
-            let next = frames.last().map(|last| last.sequence.saturating_add(1));
             self.expected_sequence = next.filter(|_| is_ended);
             self.next.sequence = self.next.sequence.max(next.unwrap_or(0));
             gaps.into_iter().for_each(|gap| self.suspect(bytes, gap));
@@ -170,8 +180,7 @@ impl Survey {
         let synced = frames
             .iter()
             .map(|frame| frame.synced_through)
-            .max()
-            .unwrap_or(0);
+            .fold(self.stopped, u64::max);
         let (mut offset, mut sequence) = (log::header::LEN, self.expected_sequence.unwrap_or(0));
         let is_untorn = |frame: &&Frame| {
             let is_torn = frame.offset != offset && sequence > synced;

@@ -14,7 +14,7 @@ use super::findings::{Finding, Key, Loss};
 use super::replay::Replay;
 use super::scan::Scan;
 use super::shelving::Shelving;
-use crate::log::{Directory, Error, FileName, Locator, ReplayStart, Segment, SegmentId};
+use crate::log::{Directory, Error, FileName, Locator, ReplayStart, Segment, SegmentId, stop};
 use crate::state::EntryId;
 use crate::state::stream::Shelf;
 use files::{Role, open_segment, read_checkpoint};
@@ -31,6 +31,8 @@ pub struct Survey {
     pub(super) next: ReplayStart,
     /// The number that the next frame of the tail must have, unless some were just lost.
     expected_sequence: Option<u64>,
+    /// See [`stop::read`].
+    stopped: u64,
     suspects: BTreeMap<Key, Option<(EntryId, EntryId)>>,
 }
 
@@ -69,8 +71,11 @@ pub fn survey(directory: &Directory, bar: &ProgressBar) -> Result<Survey, Error>
         tokens: BTreeMap::new(),
         next: start.unwrap_or(ReplayStart::ORIGIN),
         expected_sequence: start.map(|start| start.sequence),
+        stopped: stop::read(directory)?,
         suspects: BTreeMap::new(),
     };
+    survey.next.sequence = survey.next.sequence.max(survey.stopped.saturating_add(1));
+    survey.note_unreadable(directory, FileName::Stopped)?;
     let open = open_segment(directory, logs)?.max(survey.next.segment);
     survey.next.segment = open.max(logs.last().copied().unwrap_or(open)).next();
     bar.set_length(2 * present.len() as u64);
@@ -145,6 +150,16 @@ impl Survey {
             .unwrap_or_default())
     }
 
+    /// For a file that holds no data, but that the broker maps. True if it is sound or missing.
+    fn note_unreadable(&mut self, directory: &Directory, name: FileName) -> Result<bool, Error> {
+        let map = match directory.open(name) {
+            Err(Error::Missing(_)) => return Ok(true),
+            opened => opened?.map_all()?,
+        };
+        self.findings.extend(Finding::unreadable(name, &map));
+        Ok(map.unreadable().is_empty())
+    }
+
     fn shelve(
         &mut self,
         directory: &Directory,
@@ -152,10 +167,11 @@ impl Survey {
         is_sealed: bool,
     ) -> Result<(), Error> {
         let shelves = self.locators(directory, id)?;
+        let is_readable = !is_sealed || self.note_unreadable(directory, FileName::Index(id))?;
         if let Some(source) = self
             .sources
             .get_mut(&id)
-            .filter(|source| is_sealed && source.is_whole)
+            .filter(|source| is_sealed && source.is_whole && is_readable)
         {
             source.is_indexed = is_index_sound(directory, id, source.len, &shelves);
             if !source.is_indexed {

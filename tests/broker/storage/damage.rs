@@ -14,7 +14,7 @@ use millrace::state::stream::Direction;
 use millrace::state::{EntryId, Object};
 use millrace::{engine, offline};
 
-use super::{Files, find, fixture_files, frames, read_files, write_files};
+use super::{Files, find, fixture_files, frames, read_files, scratch, write_files};
 
 /// One byte of each field of a file's header, and of a frame's head.
 const HEADER_FIELDS: [usize; 7] = [0, 8, 12, 16, 20, 24, 31];
@@ -29,14 +29,14 @@ enum Harm {
 
 /// A key as clients see it. `None` stands for a read that fails.
 #[derive(Debug, PartialEq)]
-struct View {
+pub struct View {
     fingerprint: Vec<u8>,
     entries: Vec<Option<(EntryId, Vec<u8>)>>,
 }
 
 type Views = BTreeMap<(u8, String), View>;
 
-fn open(dir: &Path) -> Result<Views, Error> {
+pub fn open(dir: &Path) -> Result<Views, Error> {
     let (engine, _) = engine::open(Arc::new(OsDisk::lock(dir)?), 4096)?;
     let snapshot = engine.state().snapshot();
     let views = snapshot.objects().map(|(db, object)| {
@@ -139,14 +139,14 @@ fn inflict(files: &mut Files, name: &str, harm: Harm) -> Vec<u8> {
         .collect()
 }
 
-fn is_damaged(dir: &Path) -> bool {
+pub fn is_damaged(dir: &Path) -> bool {
     let directory = offline::open_to_read(dir).unwrap();
     offline::survey(&directory, &ProgressBar::hidden())
         .unwrap()
         .is_damaged()
 }
 
-fn entries(views: &Views) -> BTreeSet<&(EntryId, Vec<u8>)> {
+pub fn entries(views: &Views) -> BTreeSet<&(EntryId, Vec<u8>)> {
     views
         .values()
         .flat_map(|view| &view.entries)
@@ -155,10 +155,7 @@ fn entries(views: &Views) -> BTreeSet<&(EntryId, Vec<u8>)> {
 }
 
 fn survives_harm_to(suffix: &str) {
-    // In memory where there is such a place, or thousands of syncs take most of the time.
-    let home = tempfile::tempdir_in("/dev/shm")
-        .or_else(|_| tempfile::tempdir())
-        .unwrap();
+    let home = scratch();
     let dir = home.path();
     let pristine = fixture_files();
     write_files(dir, &pristine);

@@ -3,6 +3,7 @@
 mod backup;
 mod damage;
 mod fixture;
+mod interrupted;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -38,6 +39,13 @@ fn read_files(dir: &Path) -> Files {
             )
         })
         .collect()
+}
+
+/// In memory where there is such a place, or thousands of syncs take most of the time.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm")
+        .or_else(|_| tempfile::tempdir())
+        .unwrap()
 }
 
 /// Makes `dir` hold these files and nothing else.

@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::{
     TINY_SEGMENTS, assert_says, fixture_files, flip_text, frames, read_files, stopped_with, tool,
+    write_files,
 };
-use crate::support::{Reply, Server};
+use crate::support::{Reply, Server, Volume};
 
 fn ids(server: &Server, key: &str) -> String {
     let entries = server.client().run(&format!("XRANGE {key} - +"));
@@ -27,6 +28,12 @@ fn five_orders() -> Server {
     }
     client.run("XADD other 1-0 item bystander");
     server
+}
+
+/// Makes a changed header valid again.
+fn seal_header(file: &mut [u8]) {
+    let crc = crc32fast::hash(&file[..28]);
+    file[28..32].copy_from_slice(&crc.to_le_bytes());
 }
 
 #[track_caller]
@@ -67,6 +74,7 @@ fn a_torn_write_is_set_aside_and_never_returns() {
     let torn_at = fifth.end() - 3;
     log[torn_at..].fill(0);
     fs::write(&path, log).unwrap();
+    fs::remove_file(server.dir().join("stopped")).unwrap();
 
     let (is_sound, output) = tool(&["check"], &[&server.dir()], "");
     assert!(is_sound, "{output}");
@@ -89,6 +97,89 @@ fn damage_to_the_last_entry_after_a_clean_shutdown_stops_the_start() {
 }
 
 #[test]
+fn the_end_of_the_log_cannot_vanish_after_a_clean_shutdown_or_from_a_backup() {
+    let wipe: fn(&mut Vec<u8>, usize) = |log, from| log[from..].fill(0);
+    // As if the segment had grown from this size.
+    let cut: fn(&mut Vec<u8>, usize) = |log, len| {
+        log.truncate(len);
+        log[24..28].copy_from_slice(&(len as u32).to_le_bytes());
+        seal_header(log);
+    };
+    for (harm, is_backup) in [(wipe, false), (wipe, true), (cut, false)] {
+        let mut server = five_orders();
+        server.terminate();
+        let (copy, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        assert!(tool(&["backup"], &[&server.dir(), copy.path()], "").0);
+        let mut files = read_files(&if is_backup {
+            copy.path().into()
+        } else {
+            server.dir()
+        });
+        let log = files.get_mut("00000001.log").unwrap();
+        let mut frames = frames(log).into_iter();
+        let fifth = frames.find(|frame| frame.body.ends_with(b"order-5\r\n"));
+        let fifth_at = fifth.unwrap().offset;
+        harm(log, fifth_at);
+        write_files(&server.dir(), &files);
+
+        assert!(server.try_restart().is_err());
+        assert_says(&server.log(), "00000001.log is damaged at byte");
+        let (_, output) = tool(&["backup"], &[&server.dir(), other.path()], "");
+        assert_says(&output, "00000001.log is damaged at byte");
+        assert_says(&assert_repairs(&mut server), "damage: 00000001.log");
+        assert_eq!(ids(&server, "orders"), "1-0 2-0 3-0 4-0");
+    }
+}
+
+#[test]
+fn damage_to_the_note_of_a_clean_shutdown_costs_nothing() {
+    let mut server = five_orders();
+    server.terminate();
+    let path = server.dir().join("stopped");
+    let mut note = fs::read(&path).unwrap();
+    *note.last_mut().unwrap() ^= 1;
+    fs::write(&path, note).unwrap();
+    server.restart();
+    assert_eq!(ids(&server, "orders"), "1-0 2-0 3-0 4-0 5-0");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_sector_that_cannot_be_read_is_damage_like_any_other() {
+    for (name, offset, left) in [
+        ("00000001.log", 20_480, 90..100),
+        ("00000001.log.index", 0, 100..101),
+    ] {
+        let volume = Volume::new(128 << 20);
+        let mut server = volume.serve(&[]);
+        let add = format!("XADD orders * item {}", "v".repeat(1000));
+        let mut client = server.client();
+        (0..100).for_each(|_| _ = client.run(&add));
+        client.run("SAVE");
+        server.terminate();
+        volume.lose_block(name, offset);
+
+        let (is_sound, output) = tool(&["check"], &[&server.dir()], "");
+        assert!(!is_sound);
+        assert_says(
+            &output,
+            &format!("{name} cannot be read from byte {offset}"),
+        );
+        let copy = tempfile::tempdir().unwrap();
+        let (is_copied, output) = tool(&["backup"], &[&server.dir(), copy.path()], "");
+        assert_eq!(is_copied, name.ends_with(".index"), "{output}");
+        assert_eq!(
+            output.contains("is damaged at byte"),
+            !is_copied,
+            "{output}"
+        );
+        assert_repairs(&mut server);
+        let entries = server.client().run("XRANGE orders - +");
+        assert!(left.contains(&entries.items().len()));
+    }
+}
+
+#[test]
 fn a_missing_segment_stops_the_start_and_is_named() {
     let mut files = fixture_files();
     let pack = files
@@ -108,8 +199,7 @@ fn a_newer_format_is_refused_by_the_broker_and_by_repair() {
     let mut files = fixture_files();
     let header = files.get_mut("checkpoint").unwrap();
     header[8] = 99;
-    let crc = crc32fast::hash(&header[..28]);
-    header[28..32].copy_from_slice(&crc.to_le_bytes());
+    seal_header(header);
     let mut server = stopped_with(&files);
     assert!(server.try_restart().is_err());
     let (is_done, output) = tool(&["repair", "--yes"], &[&server.dir()], "");

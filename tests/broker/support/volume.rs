@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::symlink;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -53,10 +54,47 @@ impl Volume {
         assert_eq!(status, 0, "{}", std::io::Error::last_os_error());
     }
 
+    /// Makes the device fail reads at this offset of a file. The block there is swapped for the
+    /// file system's last, and the device is then cut short of that.
+    pub fn lose_block(&self, name: &str, offset: u64) {
+        let block_bytes = rustix::fs::statvfs(self.path()).unwrap().f_bsize;
+        let image = File::options().write(true).open(self.image()).unwrap();
+        let last = image.metadata().unwrap().len() / block_bytes - 1;
+        self.wait_for_unmount();
+        let swap = format!("bmap {name} {} {last}", offset / block_bytes);
+        for request in [swap, format!("setb {last}")] {
+            run(Command::new("debugfs")
+                .args(["-w", "-R", &request])
+                .arg(self.image()));
+        }
+        self.mount();
+        image.set_len(last * block_bytes).unwrap();
+        let mut find = Command::new("findmnt");
+        let device = find
+            .args(["-no", "SOURCE"])
+            .arg(self.path())
+            .output()
+            .unwrap()
+            .stdout;
+        run(Command::new("losetup").args(["-c", str::from_utf8(&device).unwrap().trim()]));
+    }
+
+    /// Holds up all writes while `work` runs.
+    pub fn while_frozen<T>(&self, work: impl FnOnce() -> T) -> T {
+        run(Command::new("fsfreeze").arg("--freeze").arg(self.path()));
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        run(Command::new("fsfreeze").arg("--unfreeze").arg(self.path()));
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
     pub fn remount(&self) {
+        self.wait_for_unmount();
+        self.mount();
+    }
+
+    fn wait_for_unmount(&self) {
         // A process that another test is starting can hold one of our descriptors for a moment.
         super::wait_until("the volume is unmounted", || self.unmount());
-        self.mount();
     }
 
     fn image(&self) -> PathBuf {
