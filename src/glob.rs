@@ -3,6 +3,10 @@
 //! Every byte string is a valid pattern. Matching neither recurses nor allocates, and takes at
 //! worst the product of the two lengths.
 
+/// The limit on a pattern that a client may have matched against long names, which keeps the time
+/// linear in them.
+pub const MAX_PATTERN_BYTES: usize = 1 << 10;
+
 /// Whether `pattern` matches the whole of `text`.
 pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     // Only the latest star is ever retried: whatever an earlier one could absorb, it can too.

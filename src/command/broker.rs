@@ -180,6 +180,7 @@ impl Broker {
         let mut now = began;
         reply.protocol = client.protocol;
         client.active_ms = milliseconds(began);
+        self.services.stats.sample(client.active_ms);
         loop {
             if client.is_closing || self.services.is_stopping {
                 return Flow::Closing;

@@ -101,8 +101,16 @@ fn renamenx(cx: &mut Context, mut args: Args) -> Outcome {
     Ok(())
 }
 
+pub(super) fn limited_pattern(pattern: &[u8]) -> Outcome<&[u8]> {
+    let most = glob::MAX_PATTERN_BYTES;
+    let too_long = || Failure::new(format_args!("a pattern cannot be longer than {most} bytes"));
+    (pattern.len() <= most)
+        .then_some(pattern)
+        .ok_or_else(too_long)
+}
+
 fn keys(cx: &mut Context, mut args: Args) -> Outcome {
-    let pattern = args.bytes()?;
+    let pattern = limited_pattern(args.bytes()?)?;
     let objects = cx.store.database().scan(0).map(|(_, object)| object);
     write_matching_keys(cx.reply, objects, pattern, cx.store.now_ms);
     Ok(())
@@ -117,7 +125,7 @@ fn scan(cx: &mut Context, mut args: Args) -> Outcome {
     let (mut pattern, mut count, mut type_name) = (&b"*"[..], 10, None);
     while let Some(option) = args.keyword() {
         match option.upper() {
-            b"MATCH" => pattern = args.bytes()?,
+            b"MATCH" => pattern = limited_pattern(args.bytes()?)?,
             b"TYPE" => type_name = Some(args.bytes()?),
             b"COUNT" => match usize::try_from(args.integer()?) {
                 Ok(wanted @ 1..) => count = wanted,

@@ -1,6 +1,6 @@
 //! Counters for INFO and the metrics.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::Failure;
@@ -8,6 +8,10 @@ use super::table::{self, Row};
 
 /// Scripts can make up error codes, so the table of them is bounded.
 const MAX_ERROR_CODES: usize = 128;
+
+const SAMPLE_INTERVAL_MS: u64 = 100;
+/// The rate of commands is their mean over this long.
+const RATE_WINDOW_MS: u64 = 1600;
 
 pub struct Stats {
     pub connections: u64,
@@ -20,6 +24,8 @@ pub struct Stats {
     /// By [`Row::index`].
     pub commands: Vec<CommandStats>,
     pub errors: BTreeMap<String, u64>,
+    /// Recent times, each with the number of calls before it.
+    pub(super) samples: VecDeque<(u64, u64)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -40,6 +46,7 @@ impl Default for Stats {
             uncounted_traffic: [0; 2],
             commands: vec![CommandStats::default(); table::rows().len()],
             errors: BTreeMap::new(),
+            samples: VecDeque::new(),
         }
     }
 }
@@ -50,6 +57,26 @@ impl Stats {
         [0, 1].map(|way| {
             (self.closed_traffic[way] + open[way]).saturating_sub(self.uncounted_traffic[way])
         })
+    }
+
+    pub(super) fn total_calls(&self) -> u64 {
+        self.commands.iter().map(|command| command.calls).sum()
+    }
+
+    /// Called before each turn, so that an idle broker needs no timer for the rate.
+    #[inline]
+    pub(super) fn sample(&mut self, now_ms: u64) {
+        let last = self.samples.back();
+        if last.is_none_or(|&(at_ms, _)| now_ms.abs_diff(at_ms) >= SAMPLE_INTERVAL_MS) {
+            (self.samples).retain(|&(at_ms, _)| is_recent(at_ms, now_ms));
+            self.samples.push_back((now_ms, self.total_calls()));
+        }
+    }
+
+    pub(super) fn calls_per_second(&self, now_ms: u64) -> u64 {
+        let mut samples = self.samples.iter();
+        let oldest = samples.find(|&&(at_ms, _)| is_recent(at_ms, now_ms));
+        oldest.map_or(0, |&(_, calls)| self.total_calls() - calls) * 1000 / RATE_WINDOW_MS
     }
 
     #[inline]
@@ -80,4 +107,8 @@ impl Stats {
             *self.errors.entry(code).or_default() += 1;
         }
     }
+}
+
+fn is_recent(at_ms: u64, now_ms: u64) -> bool {
+    (now_ms.saturating_sub(RATE_WINDOW_MS)..=now_ms).contains(&at_ms)
 }

@@ -123,36 +123,35 @@ impl Engine {
     /// Whether a command that adds `bytes` of data may run.
     #[inline]
     pub fn admit_growth(&self, bytes: usize) -> Result<(), NoRoom> {
-        if !self.space.admits_growth(&self.log, bytes) {
-            Err(NoRoom::Disk)
-        } else if self.log.offset() + bytes > MAX_SEGMENT_BYTES {
-            Err(NoRoom::Transaction)
-        } else {
-            Ok(())
-        }
+        self.admit(self.space.admits_growth(&self.log, bytes), bytes)
     }
 
     /// Whether the log can take `bytes` more in a unit that has `written` some already.
     pub fn admit_more(&self, written: usize, bytes: usize) -> Result<(), NoRoom> {
-        if bytes > self.log.room() && (written + bytes) as u64 > self.space.free_bytes / 2 {
+        let fits =
+            bytes <= self.log.room() || (written + bytes) as u64 <= self.space.free_bytes / 2;
+        self.admit(fits, bytes)
+    }
+
+    /// Whether a command that changes data may run. On a full disk these draw on the reserve.
+    pub fn admit_change(&self, bytes: usize) -> Result<(), NoRoom> {
+        self.admit(self.space.admits_change(&self.log, bytes), bytes)
+    }
+
+    /// Whether a command that only removes data may run. These get the last of the reserve.
+    pub fn admit_removal(&self, bytes: usize) -> Result<(), NoRoom> {
+        self.admit(self.space.admits_removal(&self.log, bytes), bytes)
+    }
+
+    #[inline]
+    fn admit(&self, has_space: bool, bytes: usize) -> Result<(), NoRoom> {
+        if !has_space {
             Err(NoRoom::Disk)
         } else if self.log.offset() + bytes > MAX_SEGMENT_BYTES {
             Err(NoRoom::Transaction)
         } else {
             Ok(())
         }
-    }
-
-    /// Whether a command that changes data may run. On a full disk these draw on the reserve.
-    pub fn admit_change(&self, bytes: usize) -> Result<(), NoRoom> {
-        let is_admitted = self.space.admits_change(&self.log, bytes);
-        is_admitted.then_some(()).ok_or(NoRoom::Disk)
-    }
-
-    /// Whether a command that only removes data may run. These get the last of the reserve.
-    pub fn admit_removal(&self, bytes: usize) -> Result<(), NoRoom> {
-        let is_admitted = self.space.admits_removal(&self.log, bytes);
-        is_admitted.then_some(()).ok_or(NoRoom::Disk)
     }
 
     /// An entry's bytes, wherever they are now. May wait for the disk.

@@ -304,3 +304,17 @@ fn shutdown_answers_what_came_before_it_and_runs_nothing_after() {
     server.restart();
     assert_eq!(server.client().run("XLEN k"), "1");
 }
+
+#[test]
+fn the_rate_of_commands_rises_under_load_and_falls_back() {
+    let server = Server::start();
+    let mut client = server.client();
+    wait_until("the rate has risen", || {
+        client.pipeline(["PING"; 1000]);
+        figure(&mut client, "instantaneous_ops_per_sec") >= 600
+    });
+    wait_until("only the questions count", || {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        figure(&mut client, "instantaneous_ops_per_sec") < 20
+    });
+}

@@ -154,14 +154,9 @@ fn stats(cx: &Context, report: &mut Report) {
     let (stats, topics) = (&cx.services.stats, &cx.services.topics);
     let [received, sent] = stats.traffic(cx.open_traffic());
     report.field("total_connections_received", stats.connections);
-    report.field(
-        "total_commands_processed",
-        stats
-            .commands
-            .iter()
-            .map(|command| command.calls)
-            .sum::<u64>(),
-    );
+    report.field("total_commands_processed", stats.total_calls());
+    let rate = stats.calls_per_second(cx.store.now_ms);
+    report.field("instantaneous_ops_per_sec", rate);
     report.field("total_net_input_bytes", received);
     report.field("total_net_output_bytes", sent);
     report.field("rejected_connections", stats.rejected_connections);

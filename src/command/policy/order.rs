@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::command::stream::deliver::{Reader, write_delivery};
+use crate::command::stream::deliver::{Demand, Reader};
 use crate::command::{Context, Outcome, Store};
 use crate::resp::bulk_strings;
 use crate::state::stream::{Direction, Group, Lane, Located, Stream};
@@ -20,43 +20,31 @@ fn lane_of(store: &Store, entry: Located, field: &[u8]) -> Outcome<Option<Lane>>
         .map(|(_, value)| Lane::of(value)))
 }
 
-/// Answers with up to `count` entries whose lanes are free, and counts them.
-pub fn take_in_order(
-    cx: &mut Context,
-    reader: Reader,
-    count: u64,
-    is_noack: bool,
-    with_counts: bool,
-) -> Outcome<u64> {
+/// Answers with entries whose lanes are free, and counts them.
+pub fn take_in_order(cx: &mut Context, reader: Reader, demand: Demand) -> Outcome<u64> {
     let mut len = 0;
     // Each round can free more: behind a deleted entry, or one that needs no acknowledgement.
-    while let Some(taken) = take_ready(cx, reader, count - len, is_noack, with_counts)? {
+    while let Some(taken) = take_ready(cx, reader, demand.after(len))? {
         len += taken;
     }
-    Ok(len + take_unread(cx, reader, count - len, is_noack, with_counts)?)
+    Ok(len + take_unread(cx, reader, demand.after(len))?)
 }
 
-fn take_ready(
-    cx: &mut Context,
-    reader: Reader,
-    count: u64,
-    is_noack: bool,
-    with_counts: bool,
-) -> Outcome<Option<u64>> {
+fn take_ready(cx: &mut Context, reader: Reader, demand: Demand) -> Outcome<Option<u64>> {
     let (stream, group) = reader.find(&cx.store)?;
     let (mut len, mut pending, mut done) = (0, Vec::new(), Vec::new());
     for (id, held) in group
         .lanes
         .iter()
         .flat_map(|lanes| lanes.ready())
-        .take(count as usize)
+        .take(demand.count as usize)
     {
         let entry = stream.entries.at(cx.store.segments(), held.ordinal)?;
         if let Some(entry) = entry {
-            write_delivery(cx.reply, &cx.store, entry, with_counts, None)?;
+            demand.write(cx.reply, &cx.store, entry, None)?;
             len += 1;
         }
-        if entry.is_some() && !is_noack {
+        if entry.is_some() && !demand.is_noack {
             &mut pending
         } else {
             &mut done
@@ -71,15 +59,9 @@ fn take_ready(
     Ok(Some(len))
 }
 
-fn take_unread(
-    cx: &mut Context,
-    reader: Reader,
-    count: u64,
-    is_noack: bool,
-    with_counts: bool,
-) -> Outcome<u64> {
+fn take_unread(cx: &mut Context, reader: Reader, demand: Demand) -> Outcome<u64> {
     let (stream, group) = reader.find(&cx.store)?;
-    let Some(lanes) = group.lanes.as_ref().filter(|_| count > 0) else {
+    let Some(lanes) = group.lanes.as_ref().filter(|_| demand.count > 0) else {
         return Ok(0);
     };
     let (entries, segments) = (&stream.entries, cx.store.segments());
@@ -97,29 +79,28 @@ fn take_unread(
             .transpose()?
             .flatten();
         match lane {
-            Some(lane) if lanes.is_taken(lane) || (!is_noack && !taken.insert(lane)) => {
+            Some(lane) if lanes.is_taken(lane) || (!demand.is_noack && !taken.insert(lane)) => {
                 if lanes.held().len() + held.len() >= MAX_HELD {
                     break;
                 }
                 held.push((entry.id(), entry.ordinal(), lane));
             }
             _ => {
-                write_delivery(cx.reply, &cx.store, entry, with_counts, None)?;
+                demand.write(cx.reply, &cx.store, entry, None)?;
                 delivered.push(entry.id());
-                pending.extend(lane.filter(|_| !is_noack).map(|lane| (entry.id(), lane)));
+                pending.extend(
+                    lane.filter(|_| !demand.is_noack)
+                        .map(|lane| (entry.id(), lane)),
+                );
             }
         }
         passed.push(entry.id());
-        if delivered.len() as u64 == count {
+        if delivered.len() as u64 == demand.count {
             break;
         }
     }
     if !passed.is_empty() {
-        reader.advance(
-            &mut cx.store,
-            &passed,
-            if is_noack { &[] } else { &delivered },
-        )?;
+        reader.advance(&mut cx.store, &passed, demand.pending_among(&delivered))?;
         reader.commit(&mut cx.store, GroupChange::Laned { pending, held });
     }
     Ok(delivered.len() as u64)

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{NEVER, RETRY_MS};
 use crate::command::blocking::Resume;
 use crate::command::stream::add::{NewId, append};
-use crate::command::stream::deliver::{Reader, one_more, write_delivery};
+use crate::command::stream::deliver::{Demand, Reader, one_more};
 use crate::command::{Context, Failure, Outcome, Services, Store};
 use crate::resp::{bulk_strings, write_bulk, write_header};
 use crate::state::stream::{Consumer, GroupPolicy};
@@ -17,14 +17,8 @@ const DEAD_LETTERS_PER_SLICE: usize = 128;
 const CONSUMERS_PER_SLICE: usize = 1024;
 const RELEASES_PER_SLICE: usize = 4096;
 
-/// Answers with up to `count` overdue entries, in order of ID, and counts them.
-pub fn redeliver(
-    cx: &mut Context,
-    reader: Reader,
-    count: u64,
-    is_noack: bool,
-    with_counts: bool,
-) -> Outcome<u64> {
+/// Answers with overdue entries, in order of ID, and counts them.
+pub fn redeliver(cx: &mut Context, reader: Reader, demand: Demand) -> Outcome<u64> {
     let now_ms = cx.store.now_ms;
     let (stream, group) = reader.find(&cx.store)?;
     let (mut overdue, mut done) = (Vec::new(), Vec::new());
@@ -33,17 +27,18 @@ pub fn redeliver(
             Some(entry) => overdue.push((pending, entry)),
             None => done.push(pending.id),
         }
-        if overdue.len() as u64 >= count {
+        if overdue.len() as u64 >= demand.count {
             break;
         }
     }
     overdue.sort_unstable_by_key(|(pending, _)| pending.id);
     let mut claimed = Vec::with_capacity(overdue.len());
     for (pending, entry) in overdue {
-        write_delivery(cx.reply, &cx.store, entry, with_counts, Some(pending))?;
+        demand.write(cx.reply, &cx.store, entry, Some(pending))?;
         claimed.push((pending.id, one_more(pending.deliveries)));
     }
-    if is_noack {
+    reader.admit(&cx.store, claimed.iter().map(|&(id, _)| id))?;
+    if demand.is_noack {
         done.extend(claimed.iter().map(|&(id, _)| id));
     } else {
         reader.claim(&mut cx.store, &claimed, now_ms);
@@ -174,23 +169,22 @@ pub(super) fn tend(store: &mut Store, services: &Services, key: &[u8]) -> Outcom
 
 fn tend_deadlines(store: &mut Store, services: &Services, key: &[u8], name: &[u8]) -> Outcome<u64> {
     let now_ms = store.now_ms;
-    let spent = store
-        .existing_group(key, name)?
-        .1
-        .pending
-        .due_for_dead_letter(now_ms);
-    let spent: Vec<_> = spent
-        .take(DEAD_LETTERS_PER_SLICE)
-        .map(|pending| pending.id)
-        .collect();
-    let is_stuck = dead_letter(store, services, key, name, &spent) < spent.len();
+    let (_, group) = store.existing_group(key, name)?;
+    if group.next_burial_ms() <= now_ms {
+        let spent = group.pending.due_for_dead_letter(now_ms);
+        let spent: Vec<_> = spent
+            .take(DEAD_LETTERS_PER_SLICE)
+            .map(|pending| pending.id)
+            .collect();
+        if dead_letter(store, services, key, name, &spent) < spent.len() {
+            store.annotate(key, |stream| {
+                stream.put_off_burials(name, now_ms + RETRY_MS)
+            });
+        }
+    }
 
-    let pending = &store.existing_group(key, name)?.1.pending;
-    let dead_ms = if is_stuck {
-        now_ms + RETRY_MS
-    } else {
-        pending.next_dead_letter_ms()
-    };
+    let (_, group) = store.existing_group(key, name)?;
+    let (pending, dead_ms) = (&group.pending, group.next_burial_ms());
     let retry_ms = pending.next_retry_ms();
     if retry_ms > now_ms {
         return Ok(dead_ms.min(retry_ms));

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::NEVER;
 use crate::command::stream::delete::remove;
-use crate::command::stream::trim::trim_before;
+use crate::command::stream::trim::{maybe_finished, trim_before};
 use crate::command::{Failure, Outcome, Services, Store};
 use crate::state::EntryId;
 use crate::state::stream::{Direction, Located, Stream};
@@ -115,23 +115,9 @@ fn remove_finished(
     mut excess: Excess,
     mut looks: usize,
 ) -> Outcome<bool> {
-    let (stream, segments) = (store.existing_stream(key)?, store.segments());
-    let Some(read) = stream.read_by_all() else {
-        return Ok(false);
-    };
-    let (entries, upkeep) = (&stream.entries, &stream.upkeep);
-    let settled = upkeep
-        .settled_since
-        .iter()
-        .map(|&id| entries.find(segments, id).map(|entry| (id, entry)));
-    let unseen =
-        entries.seek(segments, upkeep.needed_below)?..entries.seek_after(segments, read)?;
-    let unseen = entries
-        .walk(segments, unseen, Direction::Forward)
-        .map(|entry| entry.map(|entry| (entry.id(), Some(entry))));
-
+    let stream = store.existing_stream(key)?;
     let (mut doomed, mut last) = (Vec::new(), None);
-    for candidate in settled.chain(unseen) {
+    for candidate in maybe_finished(store, stream, EntryId::MIN)? {
         if excess.is_met() || looks == 0 {
             break;
         }

@@ -5,6 +5,7 @@ mod topics;
 pub use topics::{Kind, Subscriptions, Topics};
 
 use super::client::Client;
+use super::keys::limited_pattern;
 use super::table::Row;
 use super::{Args, Command, Context, Failure, Flags, Outcome};
 use crate::acl::User;
@@ -109,6 +110,9 @@ pub(super) fn may_use_channels(user: &User, row: &Row, request: Request) -> bool
 }
 
 fn subscribe(cx: &mut Context, names: Args, kind: Kind) -> Outcome {
+    if matches!(kind, Kind::Pattern) {
+        { names }.try_for_each(|name| limited_pattern(name).map(drop))?;
+    }
     for name in names {
         cx.services.topics.join(cx.client, kind, name);
         confirm(cx, kind, "subscribe", Some(name));
@@ -155,7 +159,7 @@ fn publish(cx: &mut Context, mut args: Args) -> Outcome {
 }
 
 fn channels(cx: &mut Context, mut args: Args) -> Outcome {
-    let pattern = args.next();
+    let pattern = args.next().map(limited_pattern).transpose()?;
     if !args.is_done() {
         return Err(Failure::quoting(
             "ERR unknown subcommand or wrong number of arguments for '{}'. Try PUBSUB HELP.",

@@ -146,6 +146,7 @@ pub fn xclaim(cx: &mut Context, mut args: Args) -> Outcome {
     } else {
         now_ms
     } as u64;
+    reader.admit(&cx.store, ids.iter().copied())?;
     if last_id > group.last_delivered {
         let (consumer, entries_read) = (reader.consumer, group.entries_read);
         let moved = GroupChange::Delivered {
@@ -235,6 +236,7 @@ pub fn xautoclaim(cx: &mut Context, mut args: Args) -> Outcome {
     (verdicts.deleted.iter()).try_for_each(|&id| deleted.push(cx.reply, &cx.store, id, None))?;
     deleted.finish(cx.reply, &cx.store, &found.0.entries)?;
     drop(ahead);
+    reader.admit(&cx.store, verdicts.claimed.iter().map(|&(id, _)| id))?;
     verdicts.commit(cx, reader, cx.store.now_ms);
     Ok(())
 }

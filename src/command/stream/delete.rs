@@ -1,10 +1,10 @@
 //! Deleting entries by ID: XDEL, XDELEX and XACKDEL.
 
-use super::ids::{ascending, parse_ids};
+use super::ids::{admit_records, ascending, parse_ids};
 use crate::command::args::Keyword;
 use crate::command::{Args, Context, Failure, Outcome, Store};
 use crate::resp::parse_integer;
-use crate::state::stream::Group;
+use crate::state::stream::{Direction, Group};
 use crate::state::{EntryId, GroupChange, StreamChange};
 
 /// What a deletion does about the groups that refer to an entry.
@@ -45,6 +45,7 @@ pub fn xdel(cx: &mut Context, mut args: Args) -> Outcome {
     } else {
         Vec::new()
     };
+    admit_records(&cx.store, &[key], ids.iter().copied())?;
     let mut deleted = 0;
     for ids in ascending(&ids) {
         deleted += delete(&mut cx.store, key, ids, References::Keep)?
@@ -60,6 +61,7 @@ pub fn xdelex(cx: &mut Context, mut args: Args) -> Outcome {
     let key = args.bytes()?;
     let exists = cx.store.stream(key)?.is_some();
     let (references, ids) = parse_options(cx, args, exists)?;
+    admit_records(&cx.store, &[key], ids.iter().copied())?;
     for ids in ascending(&ids) {
         delete(&mut cx.store, key, ids, references)?
             .into_iter()
@@ -72,6 +74,7 @@ pub fn xackdel(cx: &mut Context, mut args: Args) -> Outcome {
     let (key, name) = (args.bytes()?, args.bytes()?);
     let exists = cx.store.group(key, name)?.is_some();
     let (references, ids) = parse_options(cx, args, exists)?;
+    admit_records(&cx.store, &[key, key, name], ids.iter().copied())?;
     for ids in ascending(&ids) {
         let acked = super::pending::acknowledge(&mut cx.store, key, name, ids)?;
         let fates = delete(&mut cx.store, key, &acked, references)?;
@@ -183,12 +186,15 @@ pub fn drop_references_before(store: &mut Store, key: &[u8], before: u64) -> Out
         let first = entries
             .first(store.segments())?
             .map_or(EntryId::MAX, |first| first.id());
+        let mut doomed = entries.walk(store.segments(), 0..before, Direction::Backward);
+        let last = doomed.next().transpose()?.map(|last| last.id());
         let mut ids = Vec::new();
-        for pending in group.pending.iter_from(first) {
-            match entries.find(store.segments(), pending.id)? {
-                Some(entry) if entry.ordinal() >= before => break,
-                found => ids.extend(found.map(|entry| entry.id())),
-            }
+        for pending in (group.pending.iter_from(first)).take_while(|found| Some(found.id) <= last) {
+            ids.extend(
+                entries
+                    .find(store.segments(), pending.id)?
+                    .map(|entry| entry.id()),
+            );
         }
         Ok(ids)
     })
@@ -204,6 +210,7 @@ fn drop_references(
         .map(|(name, group)| Ok((name.clone(), find(store, group)?)))
         .collect::<Outcome<Vec<_>>>()?;
     for (name, ids) in found.into_iter().filter(|(_, ids)| !ids.is_empty()) {
+        admit_records(store, &[key, &name], ids.iter().copied())?;
         store.commit_group(key, &name, GroupChange::Settled { ids: ids.into() });
     }
     Ok(())

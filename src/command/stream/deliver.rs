@@ -1,7 +1,7 @@
 //! Handing a stream's entries to one consumer of a group.
 
 use crate::command::listing::Picked;
-use crate::command::{Context, Outcome, Store, policy};
+use crate::command::{Context, Outcome, Reply, Store, policy};
 use crate::state::stream::{Direction, Group, Located, Pending, Stream};
 use crate::state::{EntryId, GroupChange};
 
@@ -10,6 +10,45 @@ pub const MAX_DELIVERIES: u64 = i64::MAX as u64;
 
 pub fn one_more(deliveries: u64) -> u64 {
     deliveries.saturating_add(1).min(MAX_DELIVERIES)
+}
+
+/// What a read of new entries asks for.
+#[derive(Clone, Copy)]
+pub struct Demand {
+    pub count: u64,
+    pub is_noack: bool,
+    /// As with CLAIM: each entry's idle time and earlier deliveries follow it.
+    pub with_counts: bool,
+}
+
+impl Demand {
+    /// What is left once `taken` entries are delivered.
+    pub fn after(self, taken: u64) -> Self {
+        let count = self.count - taken;
+        Self { count, ..self }
+    }
+
+    /// Those of the delivered entries that become pending.
+    pub fn pending_among(self, delivered: &[EntryId]) -> &[EntryId] {
+        if self.is_noack { &[] } else { delivered }
+    }
+
+    /// An entry as XREADGROUP gives it, with what it `was` if it has been delivered before.
+    pub fn write(
+        self,
+        reply: &mut Reply,
+        store: &Store,
+        entry: Located,
+        was: Option<&Pending>,
+    ) -> Outcome {
+        reply.array(if self.with_counts { 4 } else { 2 });
+        reply.id_and_fields(store, entry)?;
+        if self.with_counts {
+            reply.integer(was.map_or(0, |was| store.now_ms.saturating_sub(was.delivered_ms)));
+            reply.integer(was.map_or(0, |was| was.deliveries));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -27,6 +66,15 @@ impl Reader<'_> {
 
     pub fn commit(&self, store: &mut Store, change: GroupChange) {
         store.commit_group(self.key, self.group, change);
+    }
+
+    /// Whether the log can take the records of handing these entries over, in this order.
+    pub fn admit(
+        &self,
+        store: &Store,
+        ids: impl ExactSizeIterator<Item = EntryId> + Clone,
+    ) -> Outcome {
+        super::ids::admit_records(store, &[self.key, self.group, self.consumer], ids)
     }
 
     /// Notes a call that may have taken nothing. Only a new consumer needs a record.
@@ -87,6 +135,7 @@ impl Reader<'_> {
         picked.finish(cx.reply, &cx.store, &stream.entries)?;
         cx.reply.close(start, b'*', len);
         if !entries.is_empty() {
+            self.admit(&cx.store, entries.iter().map(|&(id, _)| id))?;
             let (consumer, delivered_ms) = (self.consumer, cx.store.now_ms);
             self.commit(
                 &mut cx.store,
@@ -106,28 +155,25 @@ impl Reader<'_> {
     pub fn read_new(
         &self,
         cx: &mut Context,
-        count: u64,
+        demand: Demand,
         min_idle_ms: Option<u64>,
-        is_noack: bool,
     ) -> Outcome<u64> {
         let group = self.find(&cx.store)?.1;
         let has_overdue = group.pending.next_retry_ms() <= cx.store.now_ms;
         let len = if min_idle_ms.is_none() && !has_overdue && group.lanes.is_none() {
-            self.take_new(cx, count, is_noack, None)?
+            self.take_new(cx, demand, true)?
         } else {
             let is_ordered = group.lanes.is_some();
-            let (start, with_counts) = (cx.reply.open(), min_idle_ms.is_some());
-            let mut len = 0;
-
+            let (start, mut len) = (cx.reply.open(), 0);
             if let Some(min_idle_ms) = min_idle_ms {
-                len += self.take_idle(cx, count - len, min_idle_ms)?;
+                len += self.take_idle(cx, demand, min_idle_ms)?;
             }
-            if has_overdue && len < count {
-                len += policy::redeliver(cx, *self, count - len, is_noack, with_counts)?;
+            if has_overdue && len < demand.count {
+                len += policy::redeliver(cx, *self, demand.after(len))?;
             }
             len += match is_ordered {
-                true => policy::take_in_order(cx, *self, count - len, is_noack, with_counts)?,
-                false => self.take_new(cx, count - len, is_noack, Some(with_counts))?,
+                true => policy::take_in_order(cx, *self, demand.after(len))?,
+                false => self.take_new(cx, demand.after(len), false)?,
             };
             cx.reply.close(start, b'*', len as usize);
             len
@@ -138,41 +184,36 @@ impl Reader<'_> {
         Ok(len)
     }
 
-    /// Delivers the next entries: as a whole array, or else one by one, with counts or without.
-    fn take_new(
-        &self,
-        cx: &mut Context,
-        count: u64,
-        is_noack: bool,
-        with_counts: Option<bool>,
-    ) -> Outcome<u64> {
+    /// Delivers the next entries: as a whole array, or else as more of one.
+    fn take_new(&self, cx: &mut Context, demand: Demand, is_whole: bool) -> Outcome<u64> {
         let (stream, group) = self.find(&cx.store)?;
         let (entries, segments) = (&stream.entries, cx.store.segments());
         if group.last_delivered >= stream.last_id {
             return Ok(0);
         }
         let ahead = entries.seek_after(segments, group.last_delivered)?..entries.next_ordinal();
-        let ordinals = entries.limit(ahead, count, Direction::Forward);
+        let ordinals = entries.limit(ahead, demand.count, Direction::Forward);
         let mut ids = Vec::with_capacity(entries.count(&ordinals) as usize);
         for entry in entries.walk(segments, ordinals.clone(), Direction::Forward) {
             let entry = entry?;
             ids.push(entry.id());
-            with_counts
-                .map(|with_counts| write_delivery(cx.reply, &cx.store, entry, with_counts, None))
-                .transpose()?;
+            if !is_whole {
+                demand.write(cx.reply, &cx.store, entry, None)?;
+            }
         }
-        if with_counts.is_none() {
+        if is_whole {
             cx.reply
                 .entries(&cx.store, entries, ordinals, Direction::Forward)?;
         }
         if !ids.is_empty() {
-            self.advance(&mut cx.store, &ids, if is_noack { &[] } else { &ids })?;
+            self.advance(&mut cx.store, &ids, demand.pending_among(&ids))?;
         }
         Ok(ids.len() as u64)
     }
 
     /// Moves the group past `passed`, and makes `pending` the consumer's.
     pub fn advance(&self, store: &mut Store, passed: &[EntryId], pending: &[EntryId]) -> Outcome {
+        self.admit(store, pending.iter().copied())?;
         let (stream, group) = self.find(store)?;
         let first = stream
             .entries
@@ -198,7 +239,7 @@ impl Reader<'_> {
     }
 
     /// XREADGROUP's CLAIM: takes over entries that have been idle, the longest first.
-    fn take_idle(&self, cx: &mut Context, count: u64, min_idle_ms: u64) -> Outcome<u64> {
+    fn take_idle(&self, cx: &mut Context, demand: Demand, min_idle_ms: u64) -> Outcome<u64> {
         let now_ms = cx.store.now_ms;
         let Some(latest_ms) = now_ms.checked_sub(min_idle_ms) else {
             return Ok(0);
@@ -206,15 +247,16 @@ impl Reader<'_> {
         let (stream, group) = self.find(&cx.store)?;
         let (mut claimed, mut exhausted) = (Vec::new(), Vec::new());
         for pending in group.pending.by_age(latest_ms) {
-            if (claimed.len() as u64) == count {
+            if (claimed.len() as u64) == demand.count {
                 break;
             } else if group.policy.is_exhausted(pending.deliveries) {
                 exhausted.push(pending.id);
             } else if let Some(entry) = stream.entries.find(cx.store.segments(), pending.id)? {
-                write_delivery(cx.reply, &cx.store, entry, true, Some(pending))?;
+                demand.write(cx.reply, &cx.store, entry, Some(pending))?;
                 claimed.push((pending.id, one_more(pending.deliveries)));
             }
         }
+        self.admit(&cx.store, claimed.iter().map(|&(id, _)| id))?;
         self.claim(&mut cx.store, &claimed, now_ms);
         policy::dead_letter(&mut cx.store, cx.services, self.key, self.group, &exhausted);
         Ok(claimed.len() as u64)
@@ -230,23 +272,6 @@ impl Reader<'_> {
             .map(|pending| pending.delivered_ms.saturating_add(min_idle_ms));
         Ok(times.into_iter().find(|&at_ms| at_ms > store.now_ms))
     }
-}
-
-/// An entry as XREADGROUP gives it. With CLAIM, its idle time and earlier deliveries follow.
-pub fn write_delivery(
-    reply: &mut crate::command::Reply,
-    store: &Store,
-    entry: Located,
-    with_counts: bool,
-    was: Option<&Pending>,
-) -> Outcome {
-    reply.array(if with_counts { 4 } else { 2 });
-    reply.id_and_fields(store, entry)?;
-    if with_counts {
-        reply.integer(was.map_or(0, |was| store.now_ms.saturating_sub(was.delivered_ms)));
-        reply.integer(was.map_or(0, |was| was.deliveries));
-    }
-    Ok(())
 }
 
 /// A group's `entries-read` after it moves from `previous` to `id`. As in Redis, it is unknown

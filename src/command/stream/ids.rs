@@ -1,7 +1,11 @@
 //! Entry IDs as clients write them.
 
-use crate::command::{Failure, Outcome};
+use crate::command::{Failure, Outcome, Store};
 use crate::state::EntryId;
+
+/// About what a record takes for an ID, or for anything else that is not a name.
+const RECORDED_BYTES: usize = 16;
+const MAX_REPEATED_BYTES: usize = 256 << 20;
 
 pub fn invalid() -> Failure {
     Failure::new("Invalid stream ID specified as stream command argument")
@@ -78,4 +82,23 @@ pub fn parse_end(text: &[u8]) -> Outcome<EntryId> {
 /// stands in it twice.
 pub fn ascending(ids: &[EntryId]) -> impl Iterator<Item = &[EntryId]> {
     ids.chunk_by(|a, b| a < b)
+}
+
+/// For records that can be far longer than their request: one for each ascending stretch of `ids`,
+/// and each with these names. It refuses only what the log cannot take at all.
+pub fn admit_records(
+    store: &Store,
+    names: &[&[u8]],
+    ids: impl ExactSizeIterator<Item = EntryId> + Clone,
+) -> Outcome {
+    let steps = ids.clone().zip(ids.clone().skip(1));
+    let repeats = steps.filter(|(earlier, later)| earlier >= later).count();
+    let name_bytes: usize = names.iter().map(|name| name.len()).sum();
+    if repeats * name_bytes > MAX_REPEATED_BYTES {
+        return Err(Failure::new(
+            "too many IDs are out of order for names this long: take fewer at a time",
+        ));
+    }
+    let bytes = (repeats + 1) * (name_bytes + RECORDED_BYTES) + ids.len() * RECORDED_BYTES;
+    Ok(store.engine.admit_removal(bytes)?)
 }

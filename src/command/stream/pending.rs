@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::delete::counted;
 use super::deliver::MAX_DELIVERIES;
-use super::ids::{ascending, parse_end, parse_ids, parse_start};
+use super::ids::{admit_records, ascending, parse_end, parse_ids, parse_start};
 use crate::command::{Args, Context, Failure, Outcome, Reply, Store};
 use crate::state::stream::{Consumer, Group, Owner, Pending, PendingList};
 use crate::state::{EntryId, GroupChange, Name};
@@ -77,6 +77,7 @@ pub fn xnack(cx: &mut Context, mut args: Args) -> Outcome {
         }
     }
     let ids = parse_ids(words.ok_or_else(|| Failure::new("syntax error, expected IDS keyword"))?)?;
+    admit_records(&cx.store, &[key, name], ids.iter().copied())?;
     let mut released = 0;
     for ids in ascending(&ids) {
         let (stream, group) = cx.store.existing_group(key, name)?;

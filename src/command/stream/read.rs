@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::deliver::Reader;
+use super::deliver::{Demand, Reader};
 use super::{parse_id, range};
 use crate::command::args::Keyword;
 use crate::command::blocking::{Resume, Wait, parse_deadline};
@@ -234,10 +234,13 @@ pub fn xreadgroup(cx: &mut Context, args: Args) -> Outcome {
             // As in Redis, a history ID turns CLAIM off for the streams after it too.
             min_idle_ms = None;
         } else {
-            let count = options
-                .count
-                .unwrap_or(cx.services.settings.xreadgroup_max_entries as u64);
-            if reader.read_new(cx, count, min_idle_ms, options.is_noack)? == 0 {
+            let most = cx.services.settings.xreadgroup_max_entries as u64;
+            let demand = Demand {
+                count: options.count.unwrap_or(most),
+                is_noack: options.is_noack,
+                with_counts: min_idle_ms.is_some(),
+            };
+            if reader.read_new(cx, demand, min_idle_ms)? == 0 {
                 cx.reply.truncate(before);
                 let claimable_ms = min_idle_ms
                     .map(|idle_ms| reader.next_claimable_ms(&cx.store, idle_ms))

@@ -7,8 +7,17 @@ use super::parse_id;
 use crate::command::args::Keyword;
 use crate::command::{Args, Context, Failure, Outcome, Store};
 use crate::config::Settings;
-use crate::state::stream::{Direction, Stream};
+use crate::log::Damage;
+use crate::state::stream::{Direction, Located, Stream};
 use crate::state::{EntryId, StreamChange};
+
+/// An ACKED trim looks at this many entries afresh. Past them, it skips what earlier trims kept.
+const FRESH_LOOKS: u64 = 256;
+
+/// An ID, and its entry unless that has been deleted.
+type Candidate<'a> = Result<(EntryId, Option<Located<'a>>), Damage>;
+/// Ordinals, each with the length of its payload.
+type Doomed = Vec<(u64, u32)>;
 
 #[derive(Clone, Copy)]
 enum Threshold {
@@ -107,7 +116,10 @@ impl Trim {
             } else {
                 entries.next_ordinal()
             };
-            let doomed = blocks.unneeded(store, end, excess)?;
+            let (doomed, last_seen) = blocks.unneeded(store, end, excess)?;
+            if let Some(last) = last_seen {
+                store.annotate(key, |stream| stream.upkeep.looked_through(last));
+            }
             return Ok(delete::remove(store, key, doomed, EntryId::MIN));
         }
         let is_by_block = self.options.is_approximate && references == References::Keep;
@@ -157,17 +169,25 @@ impl Blocks<'_> {
     }
 
     /// Up to `most` entries before `end` that no group needs. As in Redis, the search ends with
-    /// the first block that could not go whole.
-    fn unneeded(&self, store: &Store, end: u64, most: u64) -> Outcome<Vec<(u64, u32)>> {
-        let entries = &self.stream.entries;
-        let read = entries.seek_after(
-            store.segments(),
-            self.stream.read_by_all().unwrap_or(EntryId::MAX),
-        )?;
-        let (mut doomed, mut block) = (Vec::new(), 0..0);
+    /// the first block that could not go whole. If it was long, the last ID that it saw follows.
+    fn unneeded(&self, store: &Store, end: u64, most: u64) -> Outcome<(Doomed, Option<EntryId>)> {
+        let (entries, segments) = (&self.stream.entries, store.segments());
+        let read = self.stream.read_by_all().unwrap_or(EntryId::MAX);
+        let end = end.min(entries.seek_after(segments, read)?);
+        let fresh = 0..end.min(entries.nth(FRESH_LOOKS));
+        let rest = entries.at(segments, fresh.end)?.filter(|_| fresh.end < end);
+        let rest = rest.map(|first| maybe_finished(store, self.stream, first.id()));
+        let candidates = candidates(store, self.stream, fresh.clone());
+
+        let (mut doomed, mut block, mut last_seen) = (Vec::new(), 0..0, None);
         let mut is_last_block = false;
-        for entry in entries.walk(store.segments(), 0..end.min(read), Direction::Forward) {
-            let (entry, count) = (entry?, doomed.len() as u64);
+        for candidate in candidates.chain(rest.transpose()?.into_iter().flatten()) {
+            let (id, entry) = candidate?;
+            let Some(entry) = entry else {
+                last_seen = Some(id);
+                continue;
+            };
+            let count = doomed.len() as u64;
             if !block.contains(&entry.ordinal()) {
                 block = self.of(entry.ordinal());
                 let with_block = count + entries.count(&block);
@@ -176,14 +196,39 @@ impl Blocks<'_> {
                 }
                 is_last_block = with_block > most;
             }
-            if count == most {
+            if count == most || entry.ordinal() >= end {
                 break;
-            } else if !self.stream.is_needed(entry.id()) {
+            } else if !self.stream.is_needed(id) {
                 doomed.push((entry.ordinal(), entry.payload_len()));
             }
+            last_seen = (entry.ordinal() >= fresh.end).then_some(id);
         }
-        Ok(doomed)
+        Ok((doomed, last_seen))
     }
+}
+
+fn candidates<'a>(
+    store: &'a Store,
+    stream: &'a Stream,
+    ordinals: Range<u64>,
+) -> impl Iterator<Item = Candidate<'a>> {
+    let walk = (stream.entries).walk(store.segments(), ordinals, Direction::Forward);
+    walk.map(|entry| entry.map(|entry| (entry.id(), Some(entry))))
+}
+
+/// In order from this ID on, the entries that every group has read, but for those that were found
+/// to be needed and have not been acknowledged since.
+pub fn maybe_finished<'a>(
+    store: &'a Store,
+    stream: &'a Stream,
+    from: EntryId,
+) -> Outcome<impl Iterator<Item = Candidate<'a>>> {
+    let (entries, upkeep, segments) = (&stream.entries, &stream.upkeep, store.segments());
+    let settled = (upkeep.settled_since.range(from..))
+        .map(|&id| entries.find(segments, id).map(|entry| (id, entry)));
+    let read = (stream.read_by_all()).map_or(Ok(0), |read| entries.seek_after(segments, read))?;
+    let unseen = entries.seek(segments, upkeep.needed_below.max(from))?..read;
+    Ok(settled.chain(candidates(store, stream, unseen)))
 }
 
 /// Removes the entries before an ordinal, and counts them.

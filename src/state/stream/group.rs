@@ -36,6 +36,9 @@ pub struct Group {
     turn: u32,
     #[serde(skip)]
     pub counters: GroupCounters,
+    /// A dead letter could not be delivered, and the timer does not try again before this time.
+    #[serde(skip)]
+    pub(super) stuck_until_ms: u64,
 }
 
 /// What the group's policy has done since start-up.
@@ -81,6 +84,11 @@ impl Group {
                 .lanes
                 .as_ref()
                 .is_some_and(|lanes| lanes.held().contains_key(&id))
+    }
+
+    /// When the timer is next to move entries to the dead-letter stream.
+    pub fn next_burial_ms(&self) -> u64 {
+        self.pending.next_dead_letter_ms().max(self.stuck_until_ms)
     }
 
     /// The group needs no entry from `from` up to this ID.
@@ -223,17 +231,12 @@ impl Group {
             return;
         };
         self.consumer_name_bytes = self.consumer_name_bytes.saturating_sub(name.len());
+        let count = self.consumers.remove(&owner).map_or(0, |gone| gone.pending);
         if let Some(lanes) = self.lanes.as_mut().map(Arc::make_mut) {
-            self.pending
-                .search(EntryId::MIN, Some(owner), u64::MAX)
-                .for_each(|p| lanes.settle(p.id));
+            let owned = self.pending.search(EntryId::MIN, Some(owner), u64::MAX);
+            (owned.take(count as usize)).for_each(|pending| lanes.settle(pending.id));
         }
-        self.pending.orphan(
-            owner,
-            self.consumers
-                .remove(&owner)
-                .map_or(0, |consumer| consumer.pending),
-        );
+        self.pending.orphan(owner, count);
     }
 
     fn assign<T: Keyed>(

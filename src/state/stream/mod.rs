@@ -158,6 +158,13 @@ impl Stream {
         Some(&mut Arc::make_mut(self.groups.get_mut(group)?).counters)
     }
 
+    /// See [`Group::next_burial_ms`].
+    pub fn put_off_burials(&mut self, group: &[u8], until_ms: u64) {
+        if let Some(group) = self.groups.get_mut(group) {
+            Arc::make_mut(group).stuck_until_ms = until_ms;
+        }
+    }
+
     /// Frees a slice of what deleted consumers left behind. True if there is more.
     pub fn sweep_orphans(&mut self) -> bool {
         let unswept = self
@@ -335,5 +342,5 @@ fn due_after(group: &Group, change: &GroupChange) -> u64 {
     };
     idle_ms
         .min(group.pending.next_retry_ms())
-        .min(group.pending.next_dead_letter_ms())
+        .min(group.next_burial_ms())
 }

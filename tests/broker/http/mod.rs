@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod health;
 mod metrics;
 
 use std::io::{Read, Write};

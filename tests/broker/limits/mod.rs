@@ -134,6 +134,51 @@ fn a_command_may_have_a_million_ids() {
 }
 
 #[test]
+fn trims_do_not_look_again_at_all_that_they_keep() {
+    let server = Server::start();
+    let mut client = server.client();
+    for key in ["a", "d"] {
+        client.run(&format!("XGROUP CREATE {key} g 0 MKSTREAM"));
+        client.pipeline((1..=30_000).map(|n| format!("XADD {key} {n} f v")));
+        client.run(&format!("XREADGROUP GROUP g c STREAMS {key} >"));
+    }
+    // What stays pending is deleted, and lies behind all that the trims remove.
+    client.pipeline((1..=5000).map(|n| format!("XACK d g {n}")));
+    client.pipeline((5001..=30_000).map(|n| format!("XDEL d {n}")));
+    // One transaction, so that a quadratic cost outlasts the client's patience.
+    let adds = "XADD a MAXLEN 10 ACKED * f v\nXADD d MAXLEN 5000 DELREF * f v\n".repeat(5000);
+    let requests = format!("MULTI\n{adds}EXEC\n");
+    client.exchange(requests.as_bytes(), 10_002).unwrap();
+    assert_eq!(client.run("XPENDING d g")[0].integer(), 25_000);
+    client.run("XACK a g 7 15000 30000");
+    assert_eq!(client.run("XTRIM a MINID 20000 ACKED").integer(), 2);
+    assert_eq!(client.run("XTRIM a MAXLEN 10 ACKED").integer(), 1);
+}
+
+#[test]
+fn patterns_and_repeated_names_are_limited() {
+    let server = Server::start();
+    let mut client = server.client();
+    let pattern = "*a".repeat(512);
+    assert_eq!(client.run(&format!("KEYS {pattern}")), "[]");
+    for command in ["KEYS", "SCAN 0 MATCH", "PSUBSCRIBE c", "PUBSUB CHANNELS"] {
+        let refusal = client.call(&format!("{command} {pattern}b"));
+        assert!(refusal.error().contains("longer than 1024 bytes"));
+    }
+
+    client.pipeline(["XGROUP CREATE s g 0 MKSTREAM", "XADD s 1 f v"]);
+    let consumer = "c".repeat(1 << 20);
+    let claim = [
+        &["XCLAIM", "s", "g", &consumer, "0"][..],
+        &["1"; 1000],
+        &["FORCE"],
+    ]
+    .concat();
+    assert!(client.call_args(&claim).error().contains("out of order"));
+    assert_eq!(client.run("XINFO CONSUMERS s g"), "[]");
+}
+
+#[test]
 fn a_client_that_never_pauses_does_not_starve_another() {
     let server = Server::start();
     let (mut busy, is_done) = (server.client(), AtomicBool::new(false));

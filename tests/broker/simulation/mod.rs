@@ -7,6 +7,7 @@
 //!
 //! `SIMULATION_SEEDS=500..100000` chooses other seeds.
 
+mod corners;
 mod disk;
 mod jobs;
 mod model;
