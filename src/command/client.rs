@@ -6,13 +6,13 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 
-use super::Reply;
 use super::admin::idle::Stillness;
 use super::blocking::Blocked;
 use super::broker::{milliseconds, wall_clock};
 use super::pubsub::Subscriptions;
 use super::table::Row;
 use super::transaction::Transaction;
+use super::{Args, Failure, Outcome, Reply};
 use crate::acl::{DEFAULT_USER, User};
 use crate::engine::Watch;
 use crate::log::Position;
@@ -52,6 +52,8 @@ pub struct Client {
     pub protocol: Protocol,
     pub transaction: Option<Transaction>,
     pub watches: Vec<Watch>,
+    /// By [`kept_bytes`].
+    pub watch_bytes: usize,
     pub subscriptions: Subscriptions,
     pub blocked: Option<Blocked>,
     /// The connection ends once its replies are sent.
@@ -65,6 +67,17 @@ impl Client {
         self.user.as_deref().map_or(DEFAULT_USER, User::name)
     }
 
+    /// Whether it may watch or subscribe to these too.
+    pub(super) fn admit_names(&self, names: Args, limit: usize) -> Outcome {
+        let more: usize = names.map(kept_bytes).sum();
+        if self.watch_bytes + self.subscriptions.name_bytes + more > limit {
+            return Err(Failure::new(format_args!(
+                "watches and subscriptions are over client-query-buffer-limit ({limit} bytes)"
+            )));
+        }
+        Ok(())
+    }
+
     /// Runs no more of its commands, and has its connection closed.
     pub fn dismiss(&mut self) {
         self.is_closing = true;
@@ -75,6 +88,11 @@ impl Client {
         let own = self.mailbox.traffic();
         [received + own[0], sent + own[1]]
     }
+}
+
+/// What a watch or a subscription is taken to need.
+pub(super) fn kept_bytes(name: &[u8]) -> usize {
+    name.len() + 256
 }
 
 /// Every client. One that is running commands is checked out meanwhile.
@@ -114,6 +132,7 @@ impl Clients {
             protocol: Protocol::Resp2,
             transaction: None,
             watches: Vec::new(),
+            watch_bytes: 0,
             subscriptions: Subscriptions::default(),
             blocked: None,
             is_closing: false,

@@ -1,7 +1,7 @@
 //! MULTI, EXEC and WATCH. A transaction runs under the lock and is one unit of the log.
 
 use super::broker::wall_clock;
-use super::client::Client;
+use super::client::{Client, kept_bytes};
 use super::table::{Keys, Row};
 use super::{Args, Command, Context, Failure, Flags, Outcome, dispatch};
 use crate::acl::Access;
@@ -79,6 +79,7 @@ fn aborted(cause: &Failure) -> Failure {
 
 /// True if no watched key has changed.
 pub(super) fn end_watches(client: &mut Client, engine: &mut Engine) -> bool {
+    client.watch_bytes = 0;
     client
         .watches
         .drain(..)
@@ -153,7 +154,9 @@ fn watch(cx: &mut Context, keys: Args) -> Outcome {
     if cx.client.transaction.is_some() {
         return Err(Failure::new("WATCH inside MULTI is not allowed"));
     }
+    (cx.client).admit_names(keys, cx.services.settings.client_query_buffer_limit)?;
     for key in keys {
+        cx.client.watch_bytes += kept_bytes(key);
         delete_if_expired(&mut cx.store, key);
         cx.client
             .watches

@@ -64,6 +64,10 @@ impl RequestReader {
         self.end - self.start
     }
 
+    pub fn is_unauthenticated(&self) -> bool {
+        self.is_unauthenticated
+    }
+
     /// How many unread bytes this client may have, where others may have `usual`.
     pub fn unread_limit(&self, usual: usize) -> usize {
         match self.is_unauthenticated {

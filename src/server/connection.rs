@@ -22,6 +22,7 @@ use crate::resp::RequestReader;
 const FAREWELL: Duration = Duration::from_secs(1);
 /// While commands can run, no more than this is read ahead of them.
 const READ_AHEAD_BYTES: usize = 64 << 10;
+const UNAUTHENTICATED_UNSENT_BYTES: usize = 64 << 10;
 
 pub(super) async fn serve(
     shared: Arc<Shared>,
@@ -109,7 +110,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         let mut is_drained = self.poll_send(cx)?.is_ready();
         let mut has_had_turn = false;
         loop {
-            let can_run = self.flow == Flow::HasMore && self.outbox.has_room();
+            let can_run = self.flow == Flow::HasMore && self.has_room();
             let is_ahead = can_run && self.requests.unread_bytes() >= READ_AHEAD_BYTES;
             if has_had_turn && can_run {
                 return Poll::Ready(Ok(Pause::Yield));
@@ -125,7 +126,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                 return Poll::Ready(Ok(Pause::Dismissed));
             } else if self.flow == Flow::Blocked && self.has_input_ended {
                 return Poll::Ready(Ok(Pause::Dismissed));
-            } else if !has_had_turn && self.flow == Flow::HasMore && self.outbox.has_room() {
+            } else if !has_had_turn && self.flow == Flow::HasMore && self.has_room() {
                 self.take_turn();
                 has_had_turn = true;
                 is_drained = self.poll_send(cx)?.is_ready();
@@ -141,6 +142,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                 };
             }
         }
+    }
+
+    fn has_room(&self) -> bool {
+        self.outbox.has_room()
+            && !(self.requests.is_unauthenticated()
+                && self.outbox.unsent_bytes() > UNAUTHENTICATED_UNSENT_BYTES)
     }
 
     fn take_turn(&mut self) {

@@ -113,6 +113,7 @@ fn subscribe(cx: &mut Context, names: Args, kind: Kind) -> Outcome {
     if matches!(kind, Kind::Pattern) {
         { names }.try_for_each(|name| limited_pattern(name).map(drop))?;
     }
+    (cx.client).admit_names(names, cx.services.settings.client_query_buffer_limit)?;
     for name in names {
         cx.services.topics.join(cx.client, kind, name);
         confirm(cx, kind, "subscribe", Some(name));

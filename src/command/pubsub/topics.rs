@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::command::client::Client;
+use crate::command::client::{Client, kept_bytes};
 use crate::command::{ClientKey, Context, Services};
 use crate::glob;
 use crate::resp::{Protocol, Writer};
@@ -32,6 +32,8 @@ impl Kind {
 pub struct Subscriptions {
     names: [BTreeSet<Box<[u8]>>; 2],
     held_bytes: usize,
+    /// By [`kept_bytes`].
+    pub name_bytes: usize,
 }
 
 impl Subscriptions {
@@ -61,13 +63,17 @@ impl Topics {
     }
 
     pub(super) fn join(&mut self, client: &mut Client, kind: Kind, name: &[u8]) {
-        client.subscriptions.names[kind as usize].insert(name.into());
+        if client.subscriptions.names[kind as usize].insert(name.into()) {
+            client.subscriptions.name_bytes += kept_bytes(name);
+        }
         let subscribers = self.subscribers[kind as usize].entry(name.into());
         subscribers.or_default().insert(client.key);
     }
 
     pub(super) fn leave(&mut self, client: &mut Client, kind: Kind, name: &[u8]) {
-        client.subscriptions.names[kind as usize].remove(name);
+        if client.subscriptions.names[kind as usize].remove(name) {
+            client.subscriptions.name_bytes -= kept_bytes(name);
+        }
         let topics = &mut self.subscribers[kind as usize];
         if let Some(subscribers) = topics.get_mut(name)
             && subscribers.remove(&client.key)
@@ -78,6 +84,7 @@ impl Topics {
     }
 
     pub fn leave_all(&mut self, client: &mut Client) {
+        client.subscriptions.name_bytes = 0;
         for kind in [Kind::Channel, Kind::Pattern] {
             for name in std::mem::take(&mut client.subscriptions.names[kind as usize]) {
                 self.leave(client, kind, &name);

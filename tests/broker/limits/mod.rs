@@ -74,6 +74,43 @@ fn queued_bytes_are_limited_in_a_transaction_and_behind_a_blocked_command() {
 }
 
 #[test]
+fn few_replies_are_kept_for_a_stranger_who_does_not_read() {
+    let server = Server::start_with(&["--requirepass", "secret"]);
+    let (mut stranger, mut client) = (server.client(), server.client());
+    client.run("AUTH secret");
+    stranger.send_raw("x\n".repeat(500_000).as_bytes());
+    let mut errors = String::new();
+    wait_until("the stranger's commands wait", || {
+        (0..100).for_each(|_| _ = client.run("PING"));
+        std::mem::replace(&mut errors, client.info("total_error_replies")) == errors
+    });
+    let list = client.run("CLIENT LIST");
+    let unsent = list
+        .text()
+        .split(' ')
+        .find_map(|field| field.strip_prefix("omem="));
+    assert!(
+        unsent.unwrap().parse::<u64>().unwrap() < 512 << 10,
+        "{list}"
+    );
+    assert!((0..500_000).all(|_| stranger.receive().is_error()));
+}
+
+#[test]
+fn watches_and_subscriptions_cannot_pile_up() {
+    let server = Server::start_with(&["--client-query-buffer-limit", "1mb"]);
+    for (begin, end) in [("WATCH", "UNWATCH"), ("SUBSCRIBE", "UNSUBSCRIBE a")] {
+        let mut client = server.client();
+        let names = ["a", "b", "c"].map(|letter| letter.repeat(400_000));
+        let mut add = |name: &str| client.call_args(&[begin, name]);
+        assert!(!add(&names[0]).is_error() && !add(&names[1]).is_error());
+        assert!(add(&names[2]).error().contains("client-query-buffer-limit"));
+        client.run(&end.replace('a', &names[0]));
+        assert!(!client.call_args(&[begin, &names[2]]).is_error());
+    }
+}
+
+#[test]
 fn a_client_past_maxclients_is_told_so() {
     let server = Server::start_with(&["--maxclients", "1"]);
     let mut first = server.client();
