@@ -3,17 +3,20 @@
 //! It is a manifest, one item for each key, and the manifest again in the last frame, so that
 //! `repair` can use the keys wherever the damage is. It replaces the previous one by a rename.
 
-use std::io::{self, BufReader};
+use std::io;
 
 use bincode::config::{Configuration, Limit, LittleEndian, Varint};
-use serde::de::DeserializeOwned;
+use bincode::de::read::{BorrowReader, Reader};
+use bincode::de::{BorrowDecode, DecoderImpl};
+use bincode::error::DecodeError;
+use bincode::serde::BorrowCompat;
 use serde::{Deserialize, Serialize};
 
 use crate::log::header::Header;
 use crate::log::{
     Directory, Error, FileName, ReplayStart, SegmentId, SequentialReader, SequentialWriter,
 };
-use crate::state::stream::Shelf;
+use crate::state::stream::{Shelf, Stream};
 use crate::state::{Object, Snapshot, State};
 
 const FORMAT: Configuration<LittleEndian, Varint, Limit<{ 1 << 40 }>> =
@@ -62,22 +65,78 @@ pub fn read(directory: &Directory) -> Result<(Manifest, State, usize), Error> {
     let file = directory.open(FileName::Checkpoint)?;
     let map = file.map_all()?;
     let header = Header::read(&file, map.all(), FileName::Checkpoint)?;
-    let mut reader = BufReader::new(SequentialReader::new(map.all(), &header));
-    let loaded = read_item(&mut reader).and_then(|manifest: Manifest| {
+    let mut frames = SequentialReader::new(map.all(), &header);
+    let mut items = ItemReader::new(&mut frames);
+    let loaded = items.manifest().and_then(|manifest| {
         let mut state = State::starting_at(manifest.next_shelf);
         for _ in 0..manifest.key_count {
-            let (db, object): (u8, Object) = read_item(&mut reader)?;
+            let (db, object) = items.object()?;
             state.restore(db, object);
         }
-        read_item::<Manifest>(&mut reader)?;
-        let is_whole = reader.buffer().is_empty() && reader.get_mut().is_finished();
+        items.manifest()?;
+        let is_whole = items.rest().is_empty();
         is_whole.then_some((manifest, state, map.all().len()))
     });
-    loaded.ok_or_else(|| file.damage(reader.get_ref().offset()))
+    let loaded = loaded.filter(|_| frames.is_finished());
+    loaded.ok_or_else(|| file.damage(frames.offset()))
 }
 
-pub fn read_item<T: DeserializeOwned>(reader: &mut impl io::Read) -> Option<T> {
-    bincode::serde::decode_from_std_read(reader, FORMAT).ok()
+/// Reads items from the bodies of frames.
+///
+/// A string of bytes is one write, so it lies within a frame and is borrowed from there. Nothing
+/// is allocated for a length that is only claimed.
+pub struct ItemReader<'a, Bodies> {
+    body: &'a [u8],
+    bodies: Bodies,
+}
+
+impl<'a, Bodies: Iterator<Item = &'a [u8]>> ItemReader<'a, Bodies> {
+    pub fn new(bodies: Bodies) -> Self {
+        Self { body: &[], bodies }
+    }
+
+    pub fn manifest(&mut self) -> Option<Manifest> {
+        self.item().filter(|Manifest { start, .. }| {
+            !start.segment.is_pack() && start.sequence <= u64::MAX / 2
+        })
+    }
+
+    /// A key, with its database.
+    pub fn object(&mut self) -> Option<(u8, Object)> {
+        self.item().filter(|(_, object): &(u8, Object)| {
+            object.value.as_stream().is_none_or(Stream::is_plausible)
+        })
+    }
+
+    fn item<T: Deserialize<'a>>(&mut self) -> Option<T> {
+        let item = BorrowCompat::borrow_decode(&mut DecoderImpl::new(self, FORMAT, ()));
+        item.ok().map(|BorrowCompat(item)| item)
+    }
+
+    /// What is left of this frame, or else of the next that is not empty.
+    #[inline]
+    fn rest(&mut self) -> &mut &'a [u8] {
+        if self.body.is_empty() {
+            self.body = self.bodies.find(|it| !it.is_empty()).unwrap_or_default();
+        }
+        &mut self.body
+    }
+}
+
+impl<'a, Bodies: Iterator<Item = &'a [u8]>> Reader for ItemReader<'a, Bodies> {
+    #[inline]
+    fn read(&mut self, bytes: &mut [u8]) -> Result<(), DecodeError> {
+        bytes.copy_from_slice((&mut *self).take_bytes(bytes.len())?);
+        Ok(())
+    }
+}
+
+impl<'a, Bodies: Iterator<Item = &'a [u8]>> BorrowReader<'a> for &mut ItemReader<'a, Bodies> {
+    #[inline]
+    fn take_bytes(&mut self, len: usize) -> Result<&'a [u8], DecodeError> {
+        let taken = self.rest().split_off(..len);
+        taken.ok_or(DecodeError::UnexpectedEnd { additional: len })
+    }
 }
 
 struct Items {
@@ -105,6 +164,7 @@ impl Items {
     }
 }
 
+/// Never splits a write between frames: [`ItemReader`] depends on that.
 impl io::Write for Items {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

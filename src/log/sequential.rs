@@ -1,6 +1,5 @@
 //! Files that are written once, from start to end: checkpoints and packs.
 
-use std::io;
 use std::time::{Duration, Instant};
 
 use zerocopy::IntoBytes;
@@ -102,11 +101,10 @@ impl SequentialWriter {
     }
 }
 
-/// Reads the bodies of a file's frames as one stream, checking each frame on the way.
+/// Gives the bodies of a file's frames, up to the last or to one that is not intact.
 pub struct SequentialReader<'a> {
     file: &'a [u8],
     salt: u32,
-    body: &'a [u8],
     frame_offset: usize,
     next_offset: Option<usize>,
 }
@@ -117,7 +115,6 @@ impl<'a> SequentialReader<'a> {
         Self {
             file,
             salt: header.salt(),
-            body: &[],
             frame_offset: start,
             next_offset: Some(start),
         }
@@ -128,27 +125,19 @@ impl<'a> SequentialReader<'a> {
         self.frame_offset
     }
 
-    /// Whether the file's last frame has been read to its end.
-    pub fn is_finished(&mut self) -> bool {
-        self.fill().is_ok() && self.body.is_empty()
-    }
-
-    fn fill(&mut self) -> io::Result<()> {
-        while let Some(offset) = self.next_offset.filter(|_| self.body.is_empty()) {
-            self.frame_offset = offset;
-            let frame =
-                Frame::read(self.file, self.salt, offset).ok_or(io::ErrorKind::InvalidData)?;
-            self.body = frame.body;
-            self.next_offset = (frame.kind != Kind::End).then_some(frame.end());
-        }
-        Ok(())
+    /// Whether the file's last frame has been read.
+    pub fn is_finished(&self) -> bool {
+        self.next_offset.is_none()
     }
 }
 
-impl io::Read for SequentialReader<'_> {
-    #[inline]
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.fill()?;
-        self.body.read(buffer)
+impl<'a> Iterator for SequentialReader<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        self.frame_offset = self.next_offset?;
+        let frame = Frame::read(self.file, self.salt, self.frame_offset)?;
+        self.next_offset = (frame.kind != Kind::End).then_some(frame.end());
+        Some(frame.body)
     }
 }

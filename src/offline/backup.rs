@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use indicatif::ProgressBar;
 
 use super::{failed, open_to_write, open_unlocked, sectors};
-use crate::engine::checkpoint::{Manifest, read_item};
+use crate::engine::checkpoint::{ItemReader, Manifest};
 use crate::log::frame::{self, Frame, Kind};
 use crate::log::header::{self, Header};
 use crate::log::{Directory, Error, FileName, Handle, Segment, SegmentId, SequentialReader, stop};
@@ -368,7 +368,7 @@ impl Checkpoint {
         let original = Original::open(directory, FileName::Checkpoint)?;
         let bytes = original.read()?;
         let intact = Prefix::of(&original, &bytes, FileName::Checkpoint)?;
-        let manifest = read_item(&mut SequentialReader::new(&bytes, &intact.header));
+        let manifest = ItemReader::new(SequentialReader::new(&bytes, &intact.header)).manifest();
         let manifest = manifest.filter(|_| intact.is_ended);
         Ok(Self {
             manifest: manifest.ok_or_else(|| original.handle.damage(intact.len))?,

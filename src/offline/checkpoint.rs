@@ -1,8 +1,6 @@
 //! Reads what is intact in a checkpoint.
 
-use std::io::{self, Read};
-
-use crate::engine::checkpoint::{Manifest, read_item};
+use crate::engine::checkpoint::{ItemReader, Manifest};
 use crate::log::frame::{Frame, Kind};
 use crate::log::{SequentialWriter, header};
 use crate::state::Object;
@@ -22,16 +20,13 @@ impl Remains {
             let (first, last) = (chain[0], chain[chain.len() - 1]);
             // A short gap cannot hide a frame that ends inside an item.
             if first.offset - previous_end < SequentialWriter::PARTIAL_FRAME_LEN {
-                let mut items = Bodies {
-                    body: &[],
-                    frames: chain.iter(),
-                };
+                let mut items = ItemReader::new(chain.iter().map(|frame| frame.body));
                 if first.offset == header::LEN || last.kind == Kind::End {
-                    remains.manifest = remains.manifest.or_else(|| read_item(&mut items));
+                    remains.manifest = remains.manifest.or_else(|| items.manifest());
                 } else {
                     remains
                         .objects
-                        .extend(std::iter::from_fn(|| read_item(&mut items)));
+                        .extend(std::iter::from_fn(|| items.object()));
                 }
             }
             previous_end = last.end();
@@ -42,19 +37,5 @@ impl Remains {
     pub fn is_whole(&self) -> bool {
         let manifest = self.manifest.as_ref();
         manifest.is_some_and(|manifest| manifest.key_count == self.objects.len() as u64)
-    }
-}
-
-struct Bodies<'a> {
-    body: &'a [u8],
-    frames: std::slice::Iter<'a, Frame<'a>>,
-}
-
-impl Read for Bodies<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.body.is_empty() {
-            self.body = self.frames.next().map_or(&[], |frame| frame.body);
-        }
-        self.body.read(buffer)
     }
 }

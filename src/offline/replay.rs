@@ -9,10 +9,15 @@ use foldhash::HashSet;
 use crate::config::Settings;
 use crate::log::{Position, SegmentId};
 use crate::state::stream::{Entries, IdempotenceLimits, Shelf};
-use crate::state::{Change, EntryId, GroupChange, Name, Object, Place, Record, State};
+use crate::state::{
+    Change, EntryId, GroupChange, Name, Object, Place, Record, State, StreamChange,
+};
 
 /// The state's idea of where entries lie is replaced afterwards, by shelving.
 const NOWHERE: SegmentId = SegmentId::log(0);
+/// A hole turns the entries before it into a bitmap, which takes 64 MB for this many. No disk holds
+/// as many, but one record can have them presumed. Deletions among them are then left undone.
+const MAX_ENTRIES_WITH_HOLES: u64 = 1 << 36;
 
 pub struct Replay {
     pub state: State,
@@ -115,6 +120,13 @@ impl Replay {
                         entries_read,
                     };
                     self.apply(db, key, Change::Group { name, change });
+                }
+            }
+            Change::Stream(StreamChange::Removed { .. } | StreamChange::Unscheduled { .. }) => {
+                let object = self.state.database(db).get(key);
+                let mut shelves = object.into_iter().flat_map(|object| object.value.shelves());
+                if shelves.any(|entries| entries.len() > MAX_ENTRIES_WITH_HOLES) {
+                    return;
                 }
             }
             _ => {}

@@ -59,14 +59,17 @@ impl Shelving {
         locators: &[Locator],
     ) {
         let mut open: Option<Piece> = None;
-        let mut previous_id = EntryId::MIN;
+        let (mut previous_id, mut highest) = (EntryId::MIN, None);
         for (slot, locator) in (first_slot..).zip(locators) {
             let (ordinal, id) = (locator.ordinal(), EntryId::of(locator));
-            let is_live = entries.is_live(ordinal);
-            let is_wanted = is_live && !self.has(ordinal);
+            // Replay ignores an entry whose ordinal does not ascend.
+            let ascends = highest < Some(ordinal);
+            highest = highest.max(Some(ordinal));
+            let is_wanted = ascends && entries.is_live(ordinal) && !self.has(ordinal);
             let ends_here = |piece: &mut Piece| {
                 let skipped = piece.ordinals.end..ordinal;
-                id <= previous_id
+                !ascends
+                    || id <= previous_id
                     || (is_wanted && !skipped.is_empty() && entries.count(&skipped) > 0)
             };
             self.add(open.take_if(ends_here));

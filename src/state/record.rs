@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::EntryId;
 use super::data::{Addition, Removal};
-use super::stream::{GroupPolicy, IdempotenceLimits, Lane, Shelf, StreamPolicy};
+use super::stream::{GroupPolicy, IdempotenceLimits, Lane, MAX_TOTAL, Shelf, StreamPolicy};
 use crate::log::{Locator, Position, SegmentId};
 
 const FORMAT: Configuration<LittleEndian, Varint, Limit<{ u32::MAX as usize }>> =
@@ -202,6 +202,9 @@ pub fn read_records<'a>(
     while !body.is_empty() {
         let (record, len): (Record, _) =
             bincode::serde::borrow_decode_from_slice(body, FORMAT).ok()?;
+        if matches!(record.change, Change::Added { ordinal, .. } if ordinal >= MAX_TOTAL) {
+            return None;
+        }
         let payload_offset = end - body.len() + len;
         body = body.get(len + record.payload_len()..)?;
         visit(&record, payload_offset);

@@ -287,11 +287,12 @@ fn count_read(
     let is_clear_from =
         |start| stream.max_deleted_id == EntryId::MIN || stream.max_deleted_id < start;
     match read {
-        Some(read) if previous >= first && is_clear_from(previous) => Some(read + 1),
+        Some(read) if previous >= first && is_clear_from(previous) => Some(read.saturating_add(1)),
         _ if stream.entries_added == 0 => read,
         _ if id == stream.last_id => Some(stream.entries_added),
         _ if id == first && is_clear_from(first) => {
-            Some(stream.entries_added.saturating_sub(stream.entries.len()) + 1)
+            let removed = stream.entries_added.saturating_sub(stream.entries.len());
+            Some(removed.saturating_add(1))
         }
         _ => None,
     }

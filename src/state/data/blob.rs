@@ -5,7 +5,6 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_bytes::ByteBuf;
 
 /// The reference counts, and what the allocator rounds up by.
 const OVERHEAD_BYTES: usize = 24;
@@ -49,6 +48,6 @@ impl Serialize for Blob {
 
 impl<'de> Deserialize<'de> for Blob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        ByteBuf::deserialize(deserializer).map(|bytes| Self::new(&bytes))
+        <&[u8]>::deserialize(deserializer).map(Self::new)
     }
 }

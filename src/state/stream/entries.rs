@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::live::LiveSet;
 use super::run::{HEAP_RUN_LEN, Locators, Run};
 use super::walk::{Direction, Located, Walk};
+use super::{MAX_SIZE, MAX_TOTAL};
 use crate::log::{Damage, Locator, SegmentId, Segments, ShelfStart};
 use crate::state::{EntryId, Footprint, Place};
 
@@ -187,6 +188,15 @@ impl Entries {
             bytes += run.live_bytes;
         }
         Ok(bytes)
+    }
+
+    pub(super) fn is_plausible(&self) -> bool {
+        let stored: u64 = self.runs.iter().map(|run| run.stored() as u64).sum();
+        let run_bytes = self.runs.iter().map(|run| run.live_bytes);
+        self.live.is_plausible()
+            && self.next_ordinal() <= MAX_TOTAL
+            && self.len() <= stored
+            && run_bytes.fold(self.payload_bytes, u64::saturating_add) <= MAX_SIZE
     }
 
     /// At least what an entry takes on disk beside its payload: its record and its locator.

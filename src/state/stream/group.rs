@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::tree::Keyed;
-use super::{Entries, GroupPolicy, Lanes, Owner, Pending, PendingList};
+use super::{Entries, GroupPolicy, Lanes, MAX_SIZE, Owner, Pending, PendingList};
 use crate::log::{Damage, Segments};
 use crate::state::{EntryId, GroupChange, Name};
 
@@ -130,6 +130,12 @@ impl Group {
     pub fn unshared_bytes(&self) -> usize {
         let lanes = self.lanes.as_ref().map_or(0, |lanes| lanes.heap_bytes());
         size_of::<Self>() + 128 + self.consumers.len() * 160 + lanes
+    }
+
+    pub(super) fn is_plausible(&self) -> bool {
+        let counts = self.consumers.values().map(|consumer| consumer.pending);
+        let mut sizes = counts.chain([self.released, self.consumer_name_bytes as u64]);
+        sizes.all(|size| size <= MAX_SIZE) && self.lanes.as_deref().is_none_or(Lanes::is_plausible)
     }
 
     /// Restores what a checkpoint leaves out.

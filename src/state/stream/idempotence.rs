@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::{MAX_SIZE, MAX_TOTAL};
 use crate::state::{EntryId, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +83,11 @@ impl Idempotence {
     pub(super) fn expiry_ms(&self, id: EntryId) -> u64 {
         id.ms
             .saturating_add(self.limits.duration_s.saturating_mul(1000))
+    }
+
+    pub(super) fn is_plausible(&self) -> bool {
+        self.tracked.max(self.name_bytes) <= MAX_SIZE
+            && self.added.max(self.duplicates) <= MAX_TOTAL
     }
 
     #[inline]

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::MAX_SIZE;
 use crate::state::EntryId;
 
 /// A hash of the value. Two values that collide only wait for each other.
@@ -54,6 +55,10 @@ impl Lanes {
     /// Whether a new entry in this lane must wait.
     pub fn is_taken(&self, lane: Lane) -> bool {
         self.busy.contains_key(&lane) || self.first_in(lane).is_some()
+    }
+
+    pub(super) fn is_plausible(&self) -> bool {
+        self.busy.values().all(|&count| count <= MAX_SIZE)
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

@@ -25,6 +25,13 @@ impl LiveSet {
             .saturating_add(self.dense.end.saturating_sub(self.dense.start))
     }
 
+    pub fn is_plausible(&self) -> bool {
+        let scattered = self.scattered.as_deref();
+        self.dense.start <= self.dense.end
+            && self.scattered_len == scattered.map_or(0, RoaringTreemap::len)
+            && scattered.and_then(RoaringTreemap::max) < Some(self.dense.start)
+    }
+
     pub fn end(&self) -> u64 {
         self.dense.end
     }

@@ -32,6 +32,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Change, EntryId, Footprint, GroupChange, Name, Place, StreamChange, Trash};
 
+/// More bytes or things than a stream can hold at once, and more than can ever pass through it.
+const MAX_SIZE: u64 = 1 << 50;
+pub(super) const MAX_TOTAL: u64 = 1 << 63;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Stream {
     pub entries: Entries,
@@ -129,6 +133,15 @@ impl Stream {
             };
             own + queue + schedule.messages.footprint(key_len)
         })
+    }
+
+    /// Whether any history could have led to these counts. A checkpoint with others is refused,
+    /// so that sums of them cannot overflow, and no loop runs for entries that are nowhere.
+    pub fn is_plausible(&self) -> bool {
+        self.group_heap_bytes <= MAX_SIZE
+            && self.idempotence.is_plausible()
+            && self.shelves().all(Entries::is_plausible)
+            && self.groups.values().all(|group| group.is_plausible())
     }
 
     /// Restores what a checkpoint leaves out.

@@ -3,6 +3,7 @@
 mod backup;
 mod damage;
 mod fixture;
+mod forged;
 mod interrupted;
 mod tools;
 
