@@ -164,11 +164,16 @@ fn check_deliveries(consumers: &[Consumer], entries: &[Reply]) {
     assert_eq!(delivered, expected);
 }
 
-fn survives_kills(appendfsync: &str) {
-    for (seed, segments) in [&[], TINY_SEGMENTS].into_iter().enumerate() {
-        let mut server = Server::start_with(&[&["--appendfsync", appendfsync], segments].concat());
-        server.client().run("XGROUP CREATE s g $ MKSTREAM");
-        let mut rng = Rng::with_seed(seed as u64);
+/// Producers and consumers on the stream `s`, which they begin afresh.
+pub struct Workers {
+    producers: Vec<Producer>,
+    consumers: Vec<Consumer>,
+}
+
+impl Workers {
+    pub fn new(client: &mut Client, rng: &mut Rng) -> Self {
+        client.run("DEL s");
+        client.run("XGROUP CREATE s g $ MKSTREAM");
         let (mut producers, mut consumers) = (Vec::new(), Vec::new());
         for worker in 0..WORKERS {
             producers.push(Producer {
@@ -185,48 +190,60 @@ fn survives_kills(appendfsync: &str) {
                 in_flight: InFlight::Change(Pending::new()),
             });
         }
-        for _ in 0..KILLS {
-            work_until_killed(
-                &mut server,
-                &mut producers,
-                &mut consumers,
-                rng.usize(20..600),
-            );
-            server.restart();
-            let mut client = server.client();
-            let entries = client.run("XRANGE s - +");
-            producers.iter_mut().for_each(|p| p.check(entries.items()));
-            let rows = client.run("XPENDING s g - + 1000000");
-            consumers.iter_mut().for_each(|c| c.check(rows.items()));
-            let groups = client.run("XINFO GROUPS s");
-            let position = groups[0].field("last-delivered-id").text();
-            let delivered = client.run(&format!("XRANGE s - {position}"));
-            check_deliveries(&consumers, delivered.items());
+        Self {
+            producers,
+            consumers,
         }
+    }
+
+    /// One producer and one consumer take a step.
+    pub fn step(&mut self, client: &mut Client, turn: u64) -> io::Result<()> {
+        let worker = (turn % WORKERS) as usize;
+        self.producers[worker].step(client)?;
+        self.consumers[worker].step(client)
+    }
+
+    fn work_until_killed(&mut self, server: &mut Server, steps: usize) {
+        let done = &AtomicUsize::new(0);
+        let work = |mut client: Client, step: &mut dyn FnMut(&mut Client) -> io::Result<()>| {
+            while step(&mut client).is_ok() {
+                done.fetch_add(1, Relaxed);
+            }
+        };
+        thread::scope(|scope| {
+            for (producer, consumer) in self.producers.iter_mut().zip(&mut self.consumers) {
+                let (first, second) = (server.client(), server.client());
+                scope.spawn(move || work(first, &mut |client| producer.step(client)));
+                scope.spawn(move || work(second, &mut |client| consumer.step(client)));
+            }
+            wait_until("the work is done", || done.load(Relaxed) >= steps);
+            server.kill();
+        });
+    }
+
+    pub fn check(&mut self, client: &mut Client) {
+        let entries = client.run("XRANGE s - +");
+        (self.producers.iter_mut()).for_each(|p| p.check(entries.items()));
+        let rows = client.run("XPENDING s g - + 1000000");
+        (self.consumers.iter_mut()).for_each(|c| c.check(rows.items()));
+        let groups = client.run("XINFO GROUPS s");
+        let position = groups[0].field("last-delivered-id").text();
+        let delivered = client.run(&format!("XRANGE s - {position}"));
+        check_deliveries(&self.consumers, delivered.items());
     }
 }
 
-fn work_until_killed(
-    server: &mut Server,
-    producers: &mut [Producer],
-    consumers: &mut [Consumer],
-    steps: usize,
-) {
-    let done = &AtomicUsize::new(0);
-    let work = |mut client: Client, step: &mut dyn FnMut(&mut Client) -> io::Result<()>| {
-        while step(&mut client).is_ok() {
-            done.fetch_add(1, Relaxed);
+fn survives_kills(appendfsync: &str) {
+    for (seed, segments) in [&[], TINY_SEGMENTS].into_iter().enumerate() {
+        let mut server = Server::start_with(&[&["--appendfsync", appendfsync], segments].concat());
+        let mut rng = Rng::with_seed(seed as u64);
+        let mut workers = Workers::new(&mut server.client(), &mut rng);
+        for _ in 0..KILLS {
+            workers.work_until_killed(&mut server, rng.usize(20..600));
+            server.restart();
+            workers.check(&mut server.client());
         }
-    };
-    thread::scope(|scope| {
-        for (producer, consumer) in producers.iter_mut().zip(consumers) {
-            let (first, second) = (server.client(), server.client());
-            scope.spawn(move || work(first, &mut |client| producer.step(client)));
-            scope.spawn(move || work(second, &mut |client| consumer.step(client)));
-        }
-        wait_until("the work is done", || done.load(Relaxed) >= steps);
-        server.kill();
-    });
+    }
 }
 
 #[test]

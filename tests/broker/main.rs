@@ -23,4 +23,5 @@ mod pubsub;
 mod redis_crate;
 mod script;
 mod simulation;
+mod soak;
 mod storage;
