@@ -1,4 +1,4 @@
-//! Read-only memory maps. All of the crate's `unsafe` is here.
+//! Read-only memory maps. The crate's only other `unsafe` is in `command::script::stack`.
 //!
 //! Slices are sound because bytes are asked for only after they were written, and written bytes
 //! are never changed or cut off while mapped. The directory lock keeps other servers out.

@@ -61,13 +61,25 @@ pub struct OwnedRequest {
 impl OwnedRequest {
     pub fn from_words(words: &[impl AsRef<[u8]>]) -> Self {
         let mut request = Self::default();
-        write_header(&mut request.bytes, b'*', words.len());
-        for word in words.iter().map(AsRef::as_ref) {
-            write_bulk(&mut request.bytes, word);
-            let end = request.bytes.len() - 2;
-            request.spans.push(((end - word.len()) as u32, end as u32));
-        }
+        request.restart(words.len());
+        words.iter().for_each(|word| request.push(word.as_ref()));
         request
+    }
+
+    /// Empties the request, for this many words to be pushed.
+    pub fn restart(&mut self, word_count: usize) {
+        self.bytes.clear();
+        self.bytes.reserve(32 * word_count);
+        self.spans.clear();
+        self.spans.reserve(word_count);
+        write_header(&mut self.bytes, b'*', word_count);
+    }
+
+    #[inline]
+    pub fn push(&mut self, word: &[u8]) {
+        write_bulk(&mut self.bytes, word);
+        let end = self.bytes.len() - 2;
+        self.spans.push(((end - word.len()) as u32, end as u32));
     }
 
     pub fn as_request(&self) -> Request<'_> {

@@ -3,10 +3,11 @@
 //! Luau counts its own heap. A small table can stand for a vast tree, so whatever is built from
 //! Lua values outside that heap is checked here as it grows.
 
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use mlua::Lua;
-
+use super::watchdog::Watchdog;
 use crate::command::{Failure, Outcome};
 use crate::config::Settings;
 
@@ -14,37 +15,33 @@ use crate::config::Settings;
 const MAX_DEPTH: usize = 127;
 
 #[derive(Clone, Copy)]
-pub struct Budget {
-    began: Instant,
-    time: Duration,
+pub struct Budget<'a> {
+    is_late: &'a AtomicBool,
+    time_ms: u64,
     pub memory_bytes: usize,
 }
 
-impl Budget {
-    pub fn starting_now(settings: &Settings) -> Self {
+impl<'a> Budget<'a> {
+    pub fn starting_now(settings: &Settings, watchdog: &'a Watchdog) -> Self {
         Self {
-            began: Instant::now(),
-            time: Duration::from_millis(settings.script_time_limit),
+            is_late: watchdog.allow(Duration::from_millis(settings.script_time_limit)),
+            time_ms: settings.script_time_limit,
             memory_bytes: settings.script_memory_limit,
         }
     }
 
-    /// The budget of the script that is running.
-    pub fn of(lua: &Lua) -> Outcome<Self> {
-        let budget = lua.app_data_ref::<Self>().map(|budget| *budget);
-        budget.ok_or_else(|| Failure::new("no script is running"))
-    }
-
+    #[inline]
     pub fn check_time(&self) -> Outcome {
-        if self.began.elapsed() > self.time {
+        if self.is_late.load(Relaxed) {
             return Err(Failure::new(format_args!(
                 "Script stopped: it ran for longer than script-time-limit ({} ms)",
-                self.time.as_millis()
+                self.time_ms
             )));
         }
         Ok(())
     }
 
+    #[inline]
     pub fn check_size(&self, bytes: usize) -> Outcome {
         if bytes > self.memory_bytes {
             return Err(out_of_memory());
@@ -53,6 +50,7 @@ impl Budget {
     }
 
     /// For each step of writing out a tree of tables, which has taken `bytes` so far.
+    #[inline]
     pub fn check_output(&self, bytes: usize, depth: usize) -> Outcome {
         if depth > MAX_DEPTH {
             return Err(Failure::new(format_args!(
@@ -70,10 +68,6 @@ pub fn out_of_memory() -> Failure {
 
 impl From<mlua::Error> for Failure {
     fn from(error: mlua::Error) -> Self {
-        match error {
-            mlua::Error::CallbackError { cause, .. } => Self::from((*cause).clone()),
-            mlua::Error::MemoryError(_) => out_of_memory(),
-            other => Self::new(other),
-        }
+        Self::new(error)
     }
 }

@@ -1,9 +1,10 @@
-//! Compiled scripts by their SHA-1, up to a limit.
+//! Compiled scripts by their SHA-1 and by their source, up to a limit.
 //!
 //! The least recently used goes first. Those that only EVAL brought go before any that SCRIPT LOAD
 //! did, so that a client that puts values into its source cannot push out the scripts of others.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -24,14 +25,17 @@ pub enum Origin {
 type Rank = (Origin, u64);
 
 struct Entry {
-    script: Script,
-    source_bytes: usize,
+    script: Arc<Script>,
+    source: Arc<[u8]>,
     rank: Rank,
 }
 
 #[derive(Default)]
 pub struct Cache {
     entries: HashMap<Digest, Entry>,
+    /// Looking a source up is much quicker than taking its SHA-1.
+    digests: HashMap<Arc<[u8]>, Digest>,
+    /// Each script at a rank that it has had. Ranks only rise, and eviction catches up with them.
     by_rank: BTreeMap<Rank, Digest>,
     source_bytes: usize,
     uses: u64,
@@ -42,34 +46,42 @@ impl Cache {
         self.entries.contains_key(digest)
     }
 
-    pub fn get(&mut self, digest: &Digest, origin: Origin) -> Option<&Script> {
+    pub fn get(&mut self, digest: &Digest, origin: Origin) -> Option<Arc<Script>> {
         let entry = self.entries.get_mut(digest)?;
         self.uses += 1;
-        self.by_rank.remove(&entry.rank);
         entry.rank = (entry.rank.0.max(origin), self.uses);
-        self.by_rank.insert(entry.rank, *digest);
-        Some(&entry.script)
+        Some(entry.script.clone())
     }
 
-    /// Adds a script that is not in the cache.
-    pub fn insert(&mut self, digest: Digest, script: Script, source_bytes: usize, origin: Origin) {
-        self.source_bytes += source_bytes;
+    pub fn get_by_source(&mut self, source: &[u8], origin: Origin) -> Option<Arc<Script>> {
+        let digest = *self.digests.get(source)?;
+        self.get(&digest, origin)
+    }
+
+    /// Adds a script whose digest is not in the cache.
+    pub fn insert(&mut self, script: Arc<Script>, source: Arc<[u8]>, origin: Origin) {
+        self.source_bytes += source.len();
         while (self.entries.len() >= MAX_SCRIPTS || self.source_bytes > MAX_SOURCE_BYTES)
-            && let Some((_, evicted)) = self.by_rank.pop_first()
-            && let Some(evicted) = self.entries.remove(&evicted)
+            && let Some((filed_at, digest)) = self.by_rank.pop_first()
+            && let Some(entry) = self.entries.get(&digest)
         {
-            self.source_bytes -= evicted.source_bytes;
+            if entry.rank > filed_at {
+                self.by_rank.insert(entry.rank, digest);
+            } else {
+                self.source_bytes -= entry.source.len();
+                self.digests.remove(&entry.source);
+                self.entries.remove(&digest);
+            }
         }
         self.uses += 1;
-        let rank = (origin, self.uses);
+        let (digest, rank) = (script.digest, (origin, self.uses));
         self.by_rank.insert(rank, digest);
-        self.entries.insert(
-            digest,
-            Entry {
-                script,
-                source_bytes,
-                rank,
-            },
-        );
+        self.digests.insert(source.clone(), digest);
+        let entry = Entry {
+            script,
+            source,
+            rank,
+        };
+        self.entries.insert(digest, entry);
     }
 }

@@ -1,9 +1,8 @@
 //! A script's calls to commands.
 
-use mlua::{Lua, Value, Variadic};
-
 use super::budget::Budget;
-use super::convert;
+use super::convert::{self, ReplyWriter};
+use super::stack::{Stack, Value};
 use crate::acl::Access;
 use crate::command::broker::wall_clock;
 use crate::command::render::Payloads;
@@ -14,27 +13,32 @@ use crate::log::Damage;
 use crate::resp::{OwnedRequest, Protocol, Request};
 use crate::state::stream::Located;
 
+const FIRST_REPLY_BYTES: usize = 256;
+
 /// Lends a context to a script, and gives it back as it was.
 pub struct Caller<'a, 'cx> {
     cx: &'a mut Context<'cx>,
-    budget: Budget,
+    pub budget: Budget<'a>,
     access: Access,
     /// The log's offset when the script began.
     began_at: usize,
     /// In which commands answer the script.
     pub protocol: Protocol,
+    /// The latest command. Its room is used again, as is that of its reply.
+    request: OwnedRequest,
     outer_reply: Reply,
     outer_db: u8,
     outer_may_block: bool,
 }
 
 impl<'a, 'cx> Caller<'a, 'cx> {
-    pub fn new(cx: &'a mut Context<'cx>, budget: Budget, access: Access) -> Self {
+    pub fn new(cx: &'a mut Context<'cx>, budget: Budget<'a>, access: Access) -> Self {
         Self {
             budget,
             access,
             began_at: cx.store.engine.log().offset(),
             protocol: Protocol::Resp2,
+            request: OwnedRequest::default(),
             outer_reply: std::mem::take(cx.reply),
             outer_db: cx.client.db,
             outer_may_block: std::mem::replace(&mut cx.may_block, false),
@@ -42,31 +46,43 @@ impl<'a, 'cx> Caller<'a, 'cx> {
         }
     }
 
-    /// Runs a command. Its error reply comes back as a failure.
-    pub fn call(&mut self, lua: &Lua, words: Variadic<Value>) -> Outcome<Value> {
-        let request = self.request(&words)?;
-        let request = request.as_request();
-        let row = dispatch::resolve(request)
-            .map_err(|_| Failure::new("Unknown Redis command called from script"))?;
-        self.check(row, request)
-            .inspect_err(|_| self.cx.services.stats.commands[row.index].rejected += 1)?;
-        self.cx.reply.protocol = self.protocol;
-        dispatch::execute(self.cx, row, request, wall_clock());
-        match self.take_reply()?.as_slice() {
+    /// Runs the command on the stack, and pushes its reply. An error reply becomes a failure.
+    pub fn call(&mut self, stack: &mut Stack) -> Outcome {
+        let mut request = std::mem::take(&mut self.request);
+        self.fill(&mut request, stack)?;
+        self.execute(request.as_request())?;
+        self.request = request;
+        match self.render_reply()? {
             [b'-', text @ .., b'\r', b'\n'] => Err(Failure::coded(text)),
-            mut reply => convert::read_reply(lua, &mut reply),
+            mut reply => convert::push_reply(stack, &mut reply)
+                .ok_or_else(|| Failure::new("the command's reply cannot be given to a script")),
         }
     }
 
-    fn request(&self, values: &[Value]) -> Outcome<OwnedRequest> {
-        if values.is_empty() {
+    /// Gives the script's result to its client.
+    pub fn answer(&mut self, result: Value) -> Outcome {
+        if let Some(failure) = convert::failure(result) {
+            return Err(failure);
+        }
+        let mut writer = ReplyWriter {
+            start: self.outer_reply.bytes.len(),
+            out: &mut self.outer_reply,
+            budget: self.budget,
+            script_protocol: self.protocol,
+        };
+        writer.write(result, 0)
+    }
+
+    fn fill(&self, request: &mut OwnedRequest, stack: &Stack) -> Outcome {
+        let values = stack.values();
+        if values.len() == 0 {
             return Err(Failure::new(
                 "Please specify at least one argument for this redis lib call",
             ));
         }
-        let mut bytes = 0;
-        let words = values.iter().map(|value| {
-            let word = convert::word(value).ok_or_else(|| {
+        request.restart(values.len());
+        for value in values {
+            let word = value.word().ok_or_else(|| {
                 Failure::new("Lua redis lib command arguments must be strings or integers")
             })?;
             if word.len() > self.cx.services.settings.proto_max_bulk_len {
@@ -74,12 +90,23 @@ impl<'a, 'cx> Caller<'a, 'cx> {
                     "string exceeds maximum allowed size (proto-max-bulk-len)",
                 ));
             }
-            bytes += word.len();
-            self.budget.check_size(bytes).map(|()| word)
-        });
-        Ok(OwnedRequest::from_words(
-            &words.collect::<Outcome<Vec<_>>>()?,
-        ))
+            (self.budget).check_size(request.as_request().len_bytes() + word.len())?;
+            request.push(&word);
+        }
+        Ok(())
+    }
+
+    fn execute(&mut self, request: Request) -> Outcome {
+        let row = dispatch::resolve(request)
+            .map_err(|_| Failure::new("Unknown Redis command called from script"))?;
+        self.check(row, request)
+            .inspect_err(|_| self.cx.services.stats.commands[row.index].rejected += 1)?;
+        self.cx.reply.bytes.clear();
+        self.cx.reply.bytes.reserve(FIRST_REPLY_BYTES);
+        self.cx.reply.protocol = self.protocol;
+        dispatch::execute(self.cx, row, request, wall_clock());
+        self.outer_reply.after = self.outer_reply.after.max(self.cx.reply.after);
+        Ok(())
     }
 
     fn check(&mut self, row: &'static Row, request: Request) -> Outcome {
@@ -115,19 +142,18 @@ impl<'a, 'cx> Caller<'a, 'cx> {
         }
     }
 
-    fn take_reply(&mut self) -> Outcome<Vec<u8>> {
-        let mut reply = std::mem::take(self.cx.reply);
-        self.outer_reply.after = self.outer_reply.after.max(reply.after);
-        self.budget.check_size(reply.bytes.len())?;
-        if reply.is_plain() {
-            return Ok(std::mem::take(&mut reply.bytes));
+    /// Leaves the context's reply plain, even if it fails.
+    fn render_reply(&mut self) -> Outcome<&[u8]> {
+        if !self.cx.reply.is_plain() {
+            let (mut reply, mut bytes) = (std::mem::take(self.cx.reply), Vec::new());
+            while !reply.is_rendered() {
+                reply.render_from(self.cx.store.engine, &mut bytes);
+                self.budget.check_size(bytes.len())?;
+            }
+            self.cx.reply.bytes = bytes;
         }
-        let mut bytes = Vec::new();
-        while !reply.is_rendered() {
-            reply.render_from(self.cx.store.engine, &mut bytes);
-            self.budget.check_size(bytes.len())?;
-        }
-        Ok(bytes)
+        self.budget.check_size(self.cx.reply.bytes.len())?;
+        Ok(&self.cx.reply.bytes)
     }
 }
 

@@ -1,97 +1,156 @@
 //! Redis's conversions between Lua values and RESP.
 
-use mlua::{Lua, LuaString, Table, Value};
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::ffi::CStr;
 
 use super::budget::Budget;
+use super::stack::{Stack, Table, Value};
 use crate::command::{Failure, Outcome};
-use crate::resp::{Protocol, Writer, format_double, parse_integer, write_header};
+use crate::resp::{Protocol, Writer, format_double, parse_integer};
 
-/// mlua gives whole numbers as integers, though Luau has only doubles.
-pub fn number(value: &Value) -> Option<f64> {
-    match *value {
-        Value::Integer(whole) => Some(whole as f64),
-        Value::Number(number) => Some(number),
-        _ => None,
+impl<'a> Value<'a> {
+    /// A string or a number as an argument of a command.
+    #[inline]
+    pub fn word(self) -> Option<Cow<'a, [u8]>> {
+        match self {
+            Self::String(text) => Some(text.into()),
+            Self::Number(number) => Some(format_double(number).into_bytes().into()),
+            _ => None,
+        }
+    }
+
+    pub fn type_name(self) -> Cow<'static, str> {
+        match self {
+            Self::Nil => "nil".into(),
+            Self::Null => "userdata".into(),
+            Self::Boolean(_) => "boolean".into(),
+            Self::Number(_) => "number".into(),
+            Self::String(_) => "string".into(),
+            Self::Table(_) => "table".into(),
+            Self::Other(name) => name.to_string_lossy(),
+        }
     }
 }
 
-/// A string or a number as an argument of a command.
-pub fn word(value: &Value) -> Option<Vec<u8>> {
-    match value {
-        Value::String(text) => Some(text.as_bytes().to_vec()),
-        other => number(other).map(|number| format_double(number).into()),
+/// A table whose keys are all positive integers.
+pub struct Indexes {
+    pub highest: usize,
+    pub count: usize,
+}
+
+impl Table<'_> {
+    /// Visits the string in a field, if there is one.
+    pub fn text_field<T>(self, name: &CStr, visit: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        self.field(name, |value| match value {
+            Value::String(text) => Some(visit(text)),
+            _ => None,
+        })
+    }
+
+    fn table_field<T>(self, name: &CStr, visit: impl FnOnce(Table) -> T) -> Option<T> {
+        self.field(name, |value| match value {
+            Value::Table(table) => Some(visit(table)),
+            _ => None,
+        })
+    }
+
+    pub fn indexes(self) -> Option<Indexes> {
+        let (mut highest, mut count) = (0, 0);
+        let outcome = self.pairs(|key, _| match key {
+            Value::Number(index @ 1.0..) if index as usize as f64 == index => {
+                (highest, count) = (highest.max(index as usize), count + 1);
+                Ok(())
+            }
+            _ => Err(()),
+        });
+        outcome.ok().map(|()| Indexes { highest, count })
+    }
+
+    fn count_pairs(self) -> usize {
+        let mut count = 0;
+        let Ok(()) = self.pairs(|_, _| {
+            count += 1;
+            Ok::<_, Infallible>(())
+        });
+        count
     }
 }
 
-/// A table with one field, which says what kind of reply it stands for.
-pub fn tagged(lua: &Lua, tag: &str, value: impl mlua::IntoLua) -> mlua::Result<Value> {
-    lua.create_table_from([(tag, value)]).map(Value::Table)
+impl Stack {
+    /// Pushes a table with one field, which says what kind of reply it stands for.
+    pub fn push_tagged<T>(&mut self, tag: &str, push: impl FnOnce(&mut Self) -> T) -> T {
+        self.push_table(0, 1);
+        self.push_string(tag.as_bytes());
+        let result = push(self);
+        self.set_field();
+        result
+    }
+
+    pub fn push_tagged_text(&mut self, tag: &str, text: &[u8]) {
+        self.push_tagged(tag, |stack| stack.push_string(text));
+    }
 }
 
-/// The string in a field, if there is one.
-pub fn text_field(table: &Table, name: &str) -> Outcome<Option<LuaString>> {
-    Ok(table.raw_get::<Value>(name)?.as_string().cloned())
-}
-
-/// Takes one value off the front of a command's reply.
-pub fn read_reply(lua: &Lua, rest: &mut &[u8]) -> Outcome<Value> {
-    let malformed = || Failure::new("the command's reply cannot be given to a script");
-    let line = memchr::memchr(b'\n', rest).and_then(|end| rest.split_off(..=end));
-    let Some([kind, line @ .., b'\r', b'\n']) = line else {
-        return Err(malformed());
+/// Takes one value off the front of a command's reply, and pushes it. Gives `None`, with anything
+/// on the stack, if it is of a kind that scripts do not have.
+pub fn push_reply(stack: &mut Stack, rest: &mut &[u8]) -> Option<()> {
+    let end = rest.iter().position(|&byte| byte == b'\n')?;
+    let [kind, line @ .., b'\r', b'\n'] = rest.split_off(..=end)? else {
+        return None;
     };
-    let len = || {
-        parse_integer(line)
-            .and_then(|len| usize::try_from(len).ok())
-            .ok_or_else(malformed)
-    };
-    let double = || {
-        str::from_utf8(line)
-            .ok()
-            .and_then(|text| text.parse().ok())
-            .ok_or_else(malformed)
-    };
-    Ok(match (kind, line) {
-        (b'$' | b'*', b"-1") => Value::Boolean(false),
-        (b'_', _) => Value::Nil,
-        (b':', _) => Value::Number(double()?),
-        (b',', _) => tagged(lua, "double", double()?)?,
-        (b'+', _) => tagged(lua, "ok", lua.create_string(line)?)?,
-        (b'-', _) => tagged(lua, "err", lua.create_string(line)?)?,
+    let len = || usize::try_from(parse_integer(line)?).ok();
+    let double = || str::from_utf8(line).ok()?.parse().ok();
+    match (kind, line) {
+        (b'$' | b'*', b"-1") => stack.push_boolean(false),
+        (b'_', _) => stack.push_nil(),
+        (b':', _) => stack.push_number(double()?),
+        (b',', _) => {
+            let value = double()?;
+            stack.push_tagged("double", |stack| stack.push_number(value));
+        }
+        (b'+', _) => stack.push_tagged_text("ok", line),
+        (b'-', _) => stack.push_tagged_text("err", line),
         (b'$' | b'=', _) => {
             let len = len()?;
-            let text = &rest.split_off(..len + 2).ok_or_else(malformed)?[..len];
+            let text = &rest.split_off(..len + 2)?[..len];
             match text.strip_prefix(b"txt:").filter(|_| *kind == b'=') {
-                None => Value::String(lua.create_string(text)?),
-                Some(text) => {
-                    let fields = [("format", &b"txt"[..]), ("string", text)];
-                    let fields = fields.map(|(name, text)| (name, LuaString::wrap(text)));
-                    tagged(lua, "verbatim_string", lua.create_table_from(fields)?)?
-                }
+                None => stack.push_string(text),
+                Some(text) => stack.push_tagged("verbatim_string", |stack| {
+                    stack.push_tagged_text("format", b"txt");
+                    stack.push_string(b"string");
+                    stack.push_string(text);
+                    stack.set_field();
+                }),
             }
         }
         (b'*', _) => {
-            let table = lua.create_table_with_capacity(len()?, 0)?;
-            for index in 1..=len()? {
-                table.raw_seti(index, read_reply(lua, rest)?)?;
+            let len = len()?;
+            stack.push_table(len, 0);
+            for index in 1..=len {
+                push_reply(stack, rest)?;
+                stack.set_item(index);
             }
-            Value::Table(table)
         }
         (b'%' | b'~', _) => {
-            let (table, is_map) = (lua.create_table()?, *kind == b'%');
-            for _ in 0..len()? {
-                let key = read_reply(lua, rest)?;
-                let value = if is_map {
-                    read_reply(lua, rest)?
+            let (len, is_map) = (len()?, *kind == b'%');
+            stack.push_table(0, 1);
+            stack.push_string(if is_map { b"map" } else { b"set" });
+            stack.push_table(0, len);
+            for _ in 0..len {
+                push_reply(stack, rest)?;
+                if is_map {
+                    push_reply(stack, rest)?;
                 } else {
-                    Value::Boolean(true)
-                };
-                table.raw_set(key, value)?;
+                    stack.push_boolean(true);
+                }
+                stack.set_field();
             }
-            tagged(lua, if is_map { "map" } else { "set" }, table)?
+            stack.set_field();
         }
-        _ => return Err(malformed()),
-    })
+        _ => return None,
+    }
+    Some(())
 }
 
 /// Writes what a script returned.
@@ -99,79 +158,98 @@ pub struct ReplyWriter<'a> {
     pub out: &'a mut Writer,
     /// Where the script's reply starts in `out`.
     pub start: usize,
-    pub budget: Budget,
+    pub budget: Budget<'a>,
     /// The one that the script chose with `redis.setresp`.
     pub script_protocol: Protocol,
 }
 
 impl ReplyWriter<'_> {
-    pub fn write(&mut self, value: &Value, depth: usize) -> Outcome {
+    pub fn write(&mut self, value: Value, depth: usize) -> Outcome {
         self.budget
             .check_output(self.out.bytes.len() - self.start, depth)?;
         match (value, self.script_protocol) {
-            (Value::String(text), _) => self.out.bulk(text.as_bytes()),
+            (Value::String(text), _) => self.out.bulk(text),
+            (Value::Number(number), _) => self.out.integer(number as i64),
             (Value::Table(table), _) => self.write_table(table, depth + 1)?,
             (Value::Boolean(value), Protocol::Resp3) if self.out.is_resp3() => {
-                self.out.line(b'#', if *value { b"t" } else { b"f" });
+                self.out.line(b'#', if value { b"t" } else { b"f" });
             }
             (Value::Boolean(false), Protocol::Resp2) => self.out.null(),
-            (Value::Boolean(value), _) => self.out.boolean(*value),
-            (other, _) => match number(other) {
-                Some(number) => self.out.integer(number as i64),
-                None => self.out.null(),
-            },
+            (Value::Boolean(value), _) => self.out.boolean(value),
+            _ => self.out.null(),
         }
         Ok(())
     }
 
-    fn write_table(&mut self, table: &Table, depth: usize) -> Outcome {
-        if let Some(text) = text_field(table, "err")? {
-            self.out.error(text.as_bytes());
-        } else if let Some(text) = text_field(table, "ok")? {
-            self.out.status(text.as_bytes());
-        } else if let Some(value) = number(&table.raw_get("double")?) {
-            self.out.double(value);
-        } else if let Some(digits) = text_field(table, "big_number")? {
-            match self.out.protocol {
-                Protocol::Resp2 => self.out.bulk(digits.as_bytes()),
-                Protocol::Resp3 => self.out.line(b'(', &digits.as_bytes()),
-            }
-        } else if let Value::Table(verbatim) = table.raw_get("verbatim_string")?
-            && let Some(format) = text_field(&verbatim, "format")?
-            && let Some(text) = text_field(&verbatim, "string")?
+    fn write_table(&mut self, table: Table, depth: usize) -> Outcome {
+        let indexes = table.indexes();
+        if indexes.is_none()
+            && let Some(outcome) = self.write_tagged(table, depth)
         {
-            let mut padded = *b"   ";
-            (padded.iter_mut().zip(&*format.as_bytes())).for_each(|(to, from)| *to = *from);
-            self.out.verbatim_as(padded, &text.as_bytes());
-        } else if let Value::Table(map) = table.raw_get("map")? {
-            self.out.map(map.pairs::<Value, Value>().count());
-            for pair in map.pairs() {
-                let (key, value) = pair?;
-                self.write(&key, depth)?;
-                self.write(&value, depth)?;
-            }
-        } else if let Value::Table(set) = table.raw_get("set")? {
-            let kind = if self.out.is_resp3() { b'~' } else { b'*' };
-            write_header(
-                &mut self.out.bytes,
-                kind,
-                set.pairs::<Value, Value>().count(),
-            );
-            for pair in set.pairs::<Value, Value>() {
-                self.write(&pair?.0, depth)?;
-            }
-        } else {
-            let items = || {
-                (1..)
-                    .map(|index| table.raw_get(index))
-                    .take_while(|item| !matches!(item, Ok(Value::Nil)))
-            };
-            let len = items().try_fold(0, |len, item| item.map(|_| len + 1))?;
-            self.out.array(len);
-            for item in items() {
-                self.write(&item?, depth)?;
-            }
+            return outcome;
         }
-        Ok(())
+        let is_there = |&index: &usize| table.item(index, |item| !matches!(item, Value::Nil));
+        let len = match indexes {
+            Some(Indexes { highest, count }) if highest == count => count,
+            _ => (1..).take_while(is_there).count(),
+        };
+        self.out.array(len);
+        (1..=len).try_for_each(|index| table.item(index, |item| self.write(item, depth)))
+    }
+
+    /// Gives `None` if no field of the table says what kind of reply it stands for.
+    fn write_tagged(&mut self, table: Table, depth: usize) -> Option<Outcome> {
+        if write_scalar(self.out, table).is_some() {
+            return Some(Ok(()));
+        }
+        let map = table.table_field(c"map", |map| {
+            self.out.map(map.count_pairs());
+            map.pairs(|key, value| {
+                self.write(key, depth)?;
+                self.write(value, depth)
+            })
+        });
+        map.or_else(|| {
+            table.table_field(c"set", |set| {
+                self.out.set(set.count_pairs());
+                set.pairs(|member, _| self.write(member, depth))
+            })
+        })
+    }
+}
+
+/// Writes a table that stands for a single value, if this is one.
+fn write_scalar(out: &mut Writer, table: Table) -> Option<()> {
+    (table.text_field(c"err", |text| out.error(text)))
+        .or_else(|| table.text_field(c"ok", |text| out.status(text)))
+        .or_else(|| {
+            table
+                .field(c"double", |value| match value {
+                    Value::Number(value) => Some(value),
+                    _ => None,
+                })
+                .map(|value| out.double(value))
+        })
+        .or_else(|| {
+            table.text_field(c"big_number", |digits| match out.protocol {
+                Protocol::Resp2 => out.bulk(digits),
+                Protocol::Resp3 => out.line(b'(', digits),
+            })
+        })
+        .or_else(|| {
+            table.table_field(c"verbatim_string", |verbatim| {
+                let format = verbatim.text_field(c"format", |format| {
+                    [0, 1, 2].map(|index| *format.get(index).unwrap_or(&b' '))
+                })?;
+                verbatim.text_field(c"string", |text| out.verbatim_as(format, text))
+            })?
+        })
+}
+
+/// The error that a table stands for, if it stands for one.
+pub fn failure(value: Value) -> Option<Failure> {
+    match value {
+        Value::Table(table) => table.text_field(c"err", |text| Failure::coded(text)),
+        _ => None,
     }
 }

@@ -7,8 +7,11 @@ mod convert;
 mod json;
 mod library;
 mod sandbox;
+mod stack;
+mod watchdog;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::table::Keys;
 use super::{Args, Command, Context, Failure, Flags, Outcome};
@@ -77,23 +80,25 @@ pub const COMMANDS: &[Command] = &[
 pub struct Scripts {
     cache: Cache,
     /// Made for the first script.
-    sandbox: Option<Sandbox>,
+    sandbox: Option<Arc<Sandbox>>,
 }
 
 impl Scripts {
     /// The script with this source, from the cache or else compiled into it.
-    fn load(&mut self, source: &[u8], origin: Origin) -> Outcome<Script> {
+    fn load(&mut self, source: &[u8], origin: Origin) -> Outcome<Arc<Script>> {
+        if let Some(script) = self.cache.get_by_source(source, origin) {
+            return Ok(script);
+        }
         let digest = sha1_smol::Sha1::from(source).digest().bytes();
-        if let Some(script) = self.cache.get(&digest, origin) {
-            return Ok(script.clone());
+        if self.cache.contains(&digest) {
+            return Err(Failure::new("a different script has the same SHA-1"));
         }
         let sandbox = match &self.sandbox {
             Some(sandbox) => sandbox,
-            None => self.sandbox.insert(Sandbox::new()?),
+            None => self.sandbox.insert(Sandbox::new()?.into()),
         };
-        let script = sandbox.compile(source, digest)?;
-        self.cache
-            .insert(digest, script.clone(), source.len(), origin);
+        let script = Arc::new(sandbox.compile(source, digest)?);
+        self.cache.insert(script.clone(), source.into(), origin);
         Ok(script)
     }
 }
@@ -128,12 +133,7 @@ fn evalsha(cx: &mut Context, mut args: Args, access: Access) -> Outcome {
     let missing = || Failure::coded("NOSCRIPT No matching script. Please use EVAL.");
     let digest = parse_digest(args.bytes()?).ok_or_else(missing)?;
     let key_count = key_count(&mut args)?;
-    let script = cx
-        .services
-        .scripts
-        .cache
-        .get(&digest, Origin::Eval)
-        .cloned();
+    let script = cx.services.scripts.cache.get(&digest, Origin::Eval);
     script.ok_or_else(missing)?.run(cx, args, key_count, access)
 }
 

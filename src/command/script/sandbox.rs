@@ -3,54 +3,54 @@
 //! All scripts share one Luau state. Nothing in it is writable from one run to the next.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use mlua::chunk::{ChunkMode, Compiler};
-use mlua::{Function, Lua, LuaString, Value, VmState};
+use mlua::{Lua, RegistryKey};
 
 use super::budget::{Budget, out_of_memory};
 use super::cache::Digest;
 use super::call::Caller;
-use super::convert::{self, ReplyWriter, text_field};
-use super::library::{Library, returned};
+use super::convert;
+use super::library::Library;
+use super::stack::{self, Value};
+use super::watchdog::Watchdog;
 use crate::acl::Access;
 use crate::command::{Args, Context, Failure, Outcome};
-use crate::resp::Protocol;
 
 /// The compiler can be neither interrupted nor held to a memory limit.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
 /// A run that grows the heap by more has its garbage collected at once.
 const TOLERATED_GARBAGE_BYTES: usize = 8 << 20;
 
-#[derive(Clone)]
 pub struct Sandbox {
+    compiler: Compiler,
     library: Library,
+    watchdog: Watchdog,
     lua: Lua,
 }
 
-#[derive(Clone)]
 pub struct Script {
     pub digest: Digest,
     /// What its `#!lua` line says that it needs, if it has one.
     declared: Option<Access>,
-    function: Function,
-    sandbox: Sandbox,
+    function: RegistryKey,
+    sandbox: Arc<Sandbox>,
 }
 
 impl Sandbox {
     pub fn new() -> Outcome<Self> {
         let lua = Lua::new();
         let library = Library::new(&lua)?;
-        // It fails again at every call and loop, so a script cannot catch it and go on.
-        lua.set_interrupt(
-            |lua| match Budget::of(lua).map(|budget| budget.check_time()) {
-                Ok(Err(_)) => Err(mlua::Error::runtime("out of time")),
-                _ => Ok(VmState::Continue),
-            },
-        );
-        Ok(Self { library, lua })
+        Ok(Self {
+            compiler: Compiler::new().set_mutable_globals(&library.unknown_globals),
+            watchdog: Watchdog::new(&lua).map_err(Failure::new)?,
+            library,
+            lua,
+        })
     }
 
-    pub fn compile(&self, source: &[u8], digest: Digest) -> Outcome<Script> {
+    pub fn compile(self: &Arc<Self>, source: &[u8], digest: Digest) -> Outcome<Script> {
         if source.len() > MAX_SOURCE_BYTES {
             return Err(Failure::new(format_args!(
                 "the script is over {MAX_SOURCE_BYTES} bytes long"
@@ -58,7 +58,7 @@ impl Sandbox {
         }
         let (declared, source) = split_shebang(source)?;
         // Compiling apart from loading means that no client's bytes are ever taken for bytecode.
-        let bytecode = Compiler::new()
+        let bytecode = (self.compiler)
             .compile(source)
             .map_err(|error| match error {
                 mlua::Error::SyntaxError { message, .. } => Failure::new(format_args!(
@@ -66,6 +66,9 @@ impl Sandbox {
                 )),
                 other => other.into(),
             })?;
+        self.lua.set_memory_limit(0)?;
+        self.lua.expire_registry_values();
+        self.library.forget_arguments()?;
         let function = (self.lua.load(bytecode))
             .set_mode(ChunkMode::Binary)
             .set_name("=user_script")
@@ -74,7 +77,7 @@ impl Sandbox {
         Ok(Script {
             digest,
             declared,
-            function,
+            function: self.lua.create_registry_value(function)?,
             sandbox: self.clone(),
         })
     }
@@ -126,96 +129,49 @@ impl Script {
                 "Can not execute a script with write flag using *_ro command.",
             ));
         }
-        let Sandbox { library, lua } = &self.sandbox;
-        let budget = Budget::starting_now(&cx.services.settings);
+        let Sandbox {
+            library,
+            watchdog,
+            lua,
+            ..
+        } = &*self.sandbox;
+        let budget = Budget::starting_now(&cx.services.settings, watchdog);
         let heap_bytes = lua.used_memory();
-        lua.set_app_data(budget);
-        lua.set_memory_limit(heap_bytes + budget.memory_bytes)?;
-        let outcome = self.evaluate(Caller::new(cx, budget, access), args, key_count);
-        lua.set_memory_limit(0)?;
-        lua.remove_app_data::<Budget>();
-        library.set_arguments(None, None)?;
-
-        let outcome = outcome.and_then(|(value, script_protocol)| {
-            if let Value::Table(table) = &value
-                && let Some(text) = text_field(table, "err")?
-            {
-                return Err(Failure::coded(&*text.as_bytes()));
+        lua.set_memory_limit(heap_bytes.saturating_add(budget.memory_bytes))?;
+        let caller = RefCell::new(Caller::new(cx, budget, access));
+        let outcome = stack::enter(lua, &caller, |stack| {
+            library.run(stack, &self.function, args, key_count);
+            let mut results = stack.values().skip(stack.len() - 3);
+            match [(); 3].map(|()| results.next().unwrap_or(Value::Nil)) {
+                [Value::Boolean(true), result, _] => caller.borrow_mut().answer(result),
+                [_, error, line] => Err(self.failure(error, line)),
             }
-            let (start, out) = (cx.reply.bytes.len(), &mut **cx.reply);
-            ReplyWriter {
-                out,
-                start,
-                budget,
-                script_protocol,
-            }
-            .write(&value, 0)
         });
         if lua.used_memory() > heap_bytes + TOLERATED_GARBAGE_BYTES {
+            lua.set_memory_limit(0)?;
+            library.forget_arguments()?;
             lua.gc_collect()?;
         }
-        // Being out of time shows as whichever error the interrupted script ended with.
-        outcome.map_err(|failure| budget.check_time().err().unwrap_or(failure))
+        // Outside the script's own code, only the two limits raise errors. Being out of time shows
+        // as whichever error the interrupted script ended with.
+        (outcome.unwrap_or_else(|| Err(out_of_memory())))
+            .map_err(|failure| budget.check_time().err().unwrap_or(failure))
     }
 
-    /// The script's result, and the protocol that it chose.
-    fn evaluate(&self, caller: Caller, args: Args, key_count: usize) -> Outcome<(Value, Protocol)> {
-        let Sandbox { library, lua } = &self.sandbox;
-        let words = args.map(LuaString::wrap);
-        library.set_arguments(
-            Some(lua.create_sequence_from(words.clone().take(key_count))?),
-            Some(lua.create_sequence_from(words.skip(key_count))?),
-        )?;
-        let caller = RefCell::new(caller);
-        let (is_ok, value, line): (bool, Value, Option<u32>) = lua.scope(|scope| {
-            let call = scope.create_function(|lua, words| {
-                returned(lua, caller.borrow_mut().call(lua, words))
-            })?;
-            let setresp = scope.create_function(|lua, version: Value| {
-                let chosen = protocol(&version).map(|chosen| caller.borrow_mut().protocol = chosen);
-                returned(lua, chosen.map(|()| Value::Nil))
-            })?;
-            library.host.raw_set("call", call)?;
-            library.host.raw_set("setresp", setresp)?;
-            library.runner.call(&self.function)
-        })?;
-        if is_ok {
-            return Ok((value, caller.borrow().protocol));
-        }
-        let place = line.map(|line| {
-            format!(
-                " script: {}, on @user_script:{line}.",
-                hex::encode(self.digest)
-            )
+    /// The reply for a value that the script raised.
+    fn failure(&self, error: Value, line: Value) -> Failure {
+        let failure = convert::failure(error).unwrap_or_else(|| match (error, error.word()) {
+            (Value::Table(_), _) => Failure::new("unknown error"),
+            // Luau's own words.
+            (Value::String(b"not enough memory"), _) => out_of_memory(),
+            (_, Some(text)) => Failure::quoting("ERR {}", &[&text]),
+            (_, None) => Failure::new(error.type_name()),
         });
-        let failure = raised(value)?;
-        Err(Failure::coded(
-            [failure.text(), place.unwrap_or_default().as_bytes()].concat(),
-        ))
+        let Value::Number(line) = line else {
+            return failure;
+        };
+        let digest = hex::encode(self.digest);
+        let place = format!(" script: {digest}, on @user_script:{line}.");
+        Failure::coded([failure.text(), place.as_bytes()].concat())
     }
-}
-
-fn protocol(version: &Value) -> Outcome<Protocol> {
-    match version {
-        Value::Integer(2) => Ok(Protocol::Resp2),
-        Value::Integer(3) => Ok(Protocol::Resp3),
-        _ => Err(Failure::new("RESP version must be 2 or 3.")),
-    }
-}
-
-/// The reply for a value that a script raised.
-fn raised(value: Value) -> Outcome<Failure> {
-    Ok(match value {
-        Value::Table(table) => match text_field(&table, "err")? {
-            Some(text) => Failure::coded(&*text.as_bytes()),
-            None => Failure::new("unknown error"),
-        },
-        Value::Error(error) => Failure::from(*error),
-        // Luau's own words.
-        Value::String(text) if text == "not enough memory" => out_of_memory(),
-        other => match convert::word(&other) {
-            Some(text) => Failure::quoting("ERR {}", &[&text]),
-            None => Failure::new(other.type_name()),
-        },
-    })
 }
