@@ -90,13 +90,15 @@ pub(super) fn check(cx: &mut Context, row: &'static Row, request: Request) -> Ou
 #[inline]
 pub(super) fn admit(cx: &Context, flags: Flags, bytes: usize) -> Outcome {
     let engine = &cx.store.engine;
-    if flags.has(Flags::GROW) {
+    if flags.has(Flags::DENY_OOM) {
         let maxmemory = cx.services.settings.maxmemory;
         if maxmemory > 0 && engine.state().footprint().heap_bytes > maxmemory {
             return Err(Failure::no_room(
                 "Keys, groups and pending entries fill it.",
             ));
         }
+    }
+    if flags.has(Flags::GROW) {
         engine.admit_growth(bytes)?;
     } else if flags.has(Flags::FREE) {
         engine.admit_removal(bytes)?;

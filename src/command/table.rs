@@ -43,8 +43,10 @@ pub struct Flags(u32);
 impl Flags {
     pub const READ: Self = Self(1);
     pub const WRITE: Self = Self(1 << 1);
+    /// Refused when `maxmemory` is reached.
+    pub const DENY_OOM: Self = Self(1 << 2);
     /// Writes, and adds data, so it is refused when there is no room.
-    pub const GROW: Self = Self(1 << 2 | Self::WRITE.0);
+    pub const GROW: Self = Self(Self::DENY_OOM.0 | Self::WRITE.0);
     /// Writes, and only removes data, so it is the last to be refused when there is no room.
     pub const FREE: Self = Self(1 << 20 | Self::WRITE.0);
     pub const FAST: Self = Self(1 << 3);
@@ -53,6 +55,8 @@ impl Flags {
     pub const ADMIN: Self = Self(1 << 6 | Self::DANGEROUS.0);
     /// Names channels, for which the user needs permission.
     pub const CHANNELS: Self = Self(1 << 16);
+    pub const PUBSUB: Self = Self(1 << 17);
+    pub const OPTIONAL_KEYS: Self = Self(1 << 18);
     pub const NO_AUTH: Self = Self(1 << 7);
     pub const NO_SCRIPT: Self = Self(1 << 8);
     /// Refused inside MULTI.
@@ -197,7 +201,8 @@ impl Row {
     pub fn is_in_category(&self, category: &str) -> bool {
         let flags = self.command.flags;
         match category {
-            "read" => flags.has(Flags::READ),
+            // Leave to read keys is not leave to run scripts.
+            "read" => flags.has(Flags::READ) && self.category != "scripting",
             "write" => flags.has(Flags::WRITE),
             "fast" => flags.has(Flags::FAST),
             "slow" => !flags.has(Flags::FAST),

@@ -173,3 +173,24 @@ fn command_describes_flags_and_finds_keys() {
         ],
     );
 }
+
+#[test]
+#[ignore = "needs Redis 8.8"]
+fn scripts_and_pubsub_have_the_flags_and_categories_that_they_have_in_redis() {
+    // These are about states and feeds that Millrace lacks.
+    const ABSENT: [&str; 3] = ["loading", "stale", "skip_monitor"];
+    let servers = [Server::redis(&[]), Server::start()];
+    let mut clients = servers.each_ref().map(Server::client);
+    let names = "eval eval_ro evalsha evalsha_ro script|load script|exists script|flush publish \
+        subscribe psubscribe unsubscribe punsubscribe pubsub|channels pubsub|numsub pubsub|numpat";
+    for name in names.split_whitespace() {
+        let [expected, actual] = clients.each_mut().map(|client| {
+            let info = client.run(&format!("COMMAND INFO {name}"));
+            let mut labels = [info[0][2].items(), info[0][6].items()].concat();
+            labels.retain(|label| !ABSENT.contains(&label.text()));
+            labels.sort();
+            (info[0][1].integer(), labels)
+        });
+        assert_eq!(actual, expected, "{name}");
+    }
+}

@@ -39,6 +39,27 @@ fn a_script_reads_entries_that_it_has_just_added_and_they_survive_a_kill() {
 }
 
 #[test]
+fn every_run_sees_its_own_arguments() {
+    let server = Server::start();
+    let mut client = server.client();
+    for round in 0..2 {
+        for script in 0..2 {
+            let word = format!("w{round}{script}");
+            let source = format!("return {{KEYS[1], ARGV[1], #ARGV, ARGV.x}} --{script}");
+            let reply = client.call_args(&["EVAL", &source, "1", &word, &word]);
+            assert_eq!(reply.to_string(), format!(r#"["{word}", "{word}", 1]"#));
+        }
+    }
+}
+
+#[test]
+fn a_line_end_in_an_error_does_not_end_the_reply() {
+    let server = Server::start();
+    let source = r"error({err = 'MY a\r\n+b'})";
+    assert_fails(&mut server.client(), source, "MY a  +b script: ");
+}
+
+#[test]
 fn a_script_neither_blocks_nor_changes_its_connection() {
     let server = Server::start();
     let mut client = server.client();
@@ -87,6 +108,10 @@ fn a_script_cannot_leave_its_sandbox_or_leave_anything_in_it() {
     {
         assert_fails(&mut client, &format!("return {name}"), "nonexistent global");
     }
+    // Luau can run these without looking them up.
+    for call in ["typeof(1)", "rawlen({})", "vector.create(1, 2, 3)"] {
+        assert_fails(&mut client, &format!("return {call}"), "nonexistent global");
+    }
     for source in [
         "x = 1",
         "rawset(_G, 'x', 1)",
@@ -119,7 +144,11 @@ fn a_script_is_stopped_at_the_time_limit_whatever_it_catches() {
     ] {
         assert_fails(&mut client, source, "script-time-limit");
     }
-    assert_eq!(client.call("PING"), "+PONG");
+    client.run("CONFIG SET script-time-limit 1000000");
+    let count = "local n = 0 for i = 1, 1000 do n = n + 1 end return n";
+    assert_eq!(eval(&mut client, count), "1000");
+    client.run("CONFIG SET script-time-limit 50");
+    assert_fails(&mut client, "while true do end", "script-time-limit");
 }
 
 #[test]
@@ -134,12 +163,16 @@ fn a_script_is_stopped_at_the_memory_limit() {
         "return string.rep('x', 1e8)",
         "return redis.call('xrange', 's', '-', '+')",
         "local t = {} while true do t[#t + 1] = redis.call('xinfo', 'groups', 's') end",
+        "return cjson.decode('[' .. string.rep('{},', 1e5) .. '0]')",
         &format!("{copies} return t"),
         &format!("{copies} return cjson.encode(t)"),
         &format!("{copies} return redis.call('del', unpack(t))"),
     ] {
         assert_fails(&mut client, source, "script-memory-limit");
     }
+    let reply = client.call_args(&["EVAL", "return 1", "0", &"x".repeat(3 << 20)]);
+    assert!(reply.error().contains("script-memory-limit"), "{reply}");
+    assert_fails(&mut client, "x = 1", "readonly");
     assert_eq!(eval(&mut client, "return #string.rep('x', 1e5)"), "100000");
 }
 
@@ -263,6 +296,9 @@ return {redis.replicate_commands(), redis.LOG_WARNING}
 local t = {0.1, 1e15, 2^62, 2^63, 1e21, 1e-5, 1e-7, 1/3, 1.5e300, 12345.6789012, 1.25e-6, 0.00123456789} for i, n in ipairs(t) do t[i] = redis.call('echo', n) end return t
 return cjson.encode({'a/b\n\8\127\1\200', {}, {a=1}, true, cjson.null, {[1]=1, [3]=2}, {[1.5]=1}})
 return cjson.encode({1, -1.5, 1e13, 1e14, 1/3, 123456789012345678, 1e-4, 1e-5, 1799026627322})
+return cjson.encode({0, -0.5, 0.1 + 0.2, 1234567.1234567, 1234567.12345678, 0.00012345678901234567, 99999999999999.9})
+return cjson.encode()
+return cjson.decode('1', 2)
 return cjson.encode({[100]=1})
 return cjson.encode({[true]=1})
 return cjson.encode(0/0)

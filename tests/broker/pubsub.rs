@@ -123,6 +123,18 @@ fn channels_need_permission() {
 }
 
 #[test]
+fn subscribing_is_refused_when_memory_is_full() {
+    let server = Server::start();
+    let mut client = server.client();
+    client.run("SET k v");
+    client.run("CONFIG SET maxmemory 1");
+    for line in ["SUBSCRIBE a", "PSUBSCRIBE a*"] {
+        assert!(client.call(line).error().starts_with("OOM "));
+    }
+    assert_eq!(client.call("PUBLISH a x"), "0");
+}
+
+#[test]
 #[ignore = "needs Redis 8.8"]
 fn replies_are_those_of_redis() {
     let lines = "UNSUBSCRIBE\nPUNSUBSCRIBE x\nSUBSCRIBE a a b\nPSUBSCRIBE a*\nPING\nPING x\n\

@@ -31,15 +31,17 @@ pub const COMMANDS: &[Command] = &[Command {
     ..Command::new("command", -1, info, &[]).doc("", "Describes every command.")
 }];
 
-const FLAG_NAMES: [(Flags, &str); 9] = [
+const FLAG_NAMES: [(Flags, &str); 11] = [
     (Flags::WRITE, "write"),
     (Flags::READ, "readonly"),
-    (Flags::GROW, "denyoom"),
+    (Flags::DENY_OOM, "denyoom"),
     (Flags::ADMIN, "admin"),
+    (Flags::PUBSUB, "pubsub"),
     (Flags::NO_SCRIPT, "noscript"),
     (Flags::BLOCKING, "blocking"),
     (Flags::FAST, "fast"),
     (Flags::NO_AUTH, "no_auth"),
+    (Flags::OPTIONAL_KEYS, "no_mandatory_keys"),
     (Flags::NO_MULTI, "no_multi"),
 ];
 
@@ -105,8 +107,7 @@ fn getkeys(cx: &mut Context, args: Args) -> Outcome {
         ));
     }
     let keys: Vec<_> = row.command.keys_of(request).collect();
-    // Only a script may name no keys.
-    if keys.is_empty() && row.group != "scripting" {
+    if keys.is_empty() && !row.command.flags.has(Flags::OPTIONAL_KEYS) {
         return Err(Failure::new("Invalid arguments specified for command"));
     }
     cx.reply.array(keys.len());

@@ -9,24 +9,29 @@ use super::keys::limited_pattern;
 use super::table::Row;
 use super::{Args, Command, Context, Failure, Flags, Outcome};
 use crate::acl::User;
-use crate::glob;
 use crate::resp::{Protocol, Request};
 
-const LISTENING: &[Flags] = &[Flags::CHANNELS, Flags::NO_SCRIPT];
+const JOINING: &[Flags] = &[
+    Flags::PUBSUB,
+    Flags::CHANNELS,
+    Flags::NO_SCRIPT,
+    Flags::DENY_OOM,
+];
+const LEAVING: &[Flags] = &[Flags::PUBSUB, Flags::NO_SCRIPT];
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
         "subscribe",
         -2,
         |cx, args| subscribe(cx, args, Kind::Channel),
-        LISTENING,
+        JOINING,
     )
     .doc("channel [channel ...]", "Listens to channels."),
     Command::new(
         "psubscribe",
         -2,
         |cx, args| subscribe(cx, args, Kind::Pattern),
-        LISTENING,
+        JOINING,
     )
     .doc(
         "pattern [pattern ...]",
@@ -36,7 +41,7 @@ pub const COMMANDS: &[Command] = &[
         "unsubscribe",
         -1,
         |cx, args| unsubscribe(cx, args, Kind::Channel),
-        LISTENING,
+        LEAVING,
     )
     .doc(
         "[channel [channel ...]]",
@@ -46,26 +51,32 @@ pub const COMMANDS: &[Command] = &[
         "punsubscribe",
         -1,
         |cx, args| unsubscribe(cx, args, Kind::Pattern),
-        LISTENING,
+        LEAVING,
     )
     .doc(
         "[pattern [pattern ...]]",
         "Stops listening to some patterns, or to all.",
     ),
-    Command::new("publish", 3, publish, &[Flags::CHANNELS, Flags::FAST]).doc(
+    Command::new(
+        "publish",
+        3,
+        publish,
+        &[Flags::PUBSUB, Flags::CHANNELS, Flags::FAST],
+    )
+    .doc(
         "channel message",
         "Sends a message to those who listen now. It is not stored.",
     ),
     Command::container(
         "pubsub",
         &[
-            Command::new("pubsub|channels", -2, channels, &[])
+            Command::new("pubsub|channels", -2, channels, &[Flags::PUBSUB])
                 .doc("[pattern]", "Lists the channels that have subscribers."),
-            Command::new("pubsub|numsub", -2, numsub, &[]).doc(
+            Command::new("pubsub|numsub", -2, numsub, &[Flags::PUBSUB]).doc(
                 "[channel [channel ...]]",
                 "Counts the subscribers of channels.",
             ),
-            Command::new("pubsub|numpat", 2, numpat, &[])
+            Command::new("pubsub|numpat", 2, numpat, &[Flags::PUBSUB])
                 .doc("", "Counts the patterns that have subscribers."),
             Command::help("pubsub|help"),
         ],
@@ -169,7 +180,7 @@ fn channels(cx: &mut Context, mut args: Args) -> Outcome {
     }
     let names = cx.services.topics.of(Kind::Channel).keys();
     let names: Vec<_> = names
-        .filter(|name| pattern.is_none_or(|pattern| glob::matches(pattern, name)))
+        .filter(|name| pattern.is_none_or(|pattern| topics::matches(pattern, name)))
         .collect();
     cx.reply.array(names.len());
     names.into_iter().for_each(|name| cx.reply.bulk(name));

@@ -4,12 +4,18 @@
 //! So a subscriber never hears of a change, or of part of a transaction, that a crash could undo.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::command::client::{Client, kept_bytes};
 use crate::command::{ClientKey, Context, Services};
 use crate::glob;
 use crate::resp::{Protocol, Writer};
+
+const KEPT_MESSAGES: usize = 1024;
+
+/// The heads of a message to a channel's own subscribers, in RESP2 and RESP3.
+static DIRECT_HEADS: LazyLock<[Arc<[u8]>; 2]> =
+    LazyLock::new(|| [Protocol::Resp2, Protocol::Resp3].map(|protocol| encode_head(protocol, None)));
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -101,6 +107,11 @@ impl Topics {
     }
 }
 
+/// As in Redis, not even `*` matches the channel with the empty name.
+pub(super) fn matches(pattern: &[u8], channel: &[u8]) -> bool {
+    pattern.is_empty() == channel.is_empty() && glob::matches(pattern, channel)
+}
+
 /// Holds a message for each subscription that it matches, and counts those.
 pub(super) fn publish(cx: &mut Context, channel: &[u8], payload: &[u8]) -> usize {
     let Services {
@@ -112,7 +123,7 @@ pub(super) fn publish(cx: &mut Context, channel: &[u8], payload: &[u8]) -> usize
     let [channels, patterns] = &topics.subscribers;
     let direct = channels.get(channel).map(|keys| (None, keys));
     let matching = (patterns.iter())
-        .filter(|(pattern, _)| glob::matches(pattern, channel))
+        .filter(|(pattern, _)| matches(pattern, channel))
         .map(|(pattern, keys)| (Some(&**pattern), keys));
     let (mut receivers, mut body) = (0, None);
     for (pattern, keys) in direct.into_iter().chain(matching) {
@@ -125,11 +136,14 @@ pub(super) fn publish(cx: &mut Context, channel: &[u8], payload: &[u8]) -> usize
                 dismiss(client);
                 continue;
             }
-            let encoded = match client.protocol {
-                Protocol::Resp2 => &mut resp2,
-                Protocol::Resp3 => &mut resp3,
+            let (encoded, direct_head) = match client.protocol {
+                Protocol::Resp2 => (&mut resp2, &DIRECT_HEADS[0]),
+                Protocol::Resp3 => (&mut resp3, &DIRECT_HEADS[1]),
             };
-            let head = encoded.get_or_insert_with(|| encode_head(client.protocol, pattern));
+            let head = match pattern {
+                None => direct_head,
+                Some(_) => encoded.get_or_insert_with(|| encode_head(client.protocol, pattern)),
+            };
             let body = body.get_or_insert_with(|| encode(Writer::default(), &[channel, payload]));
             client.subscriptions.held_bytes += head.len() + body.len();
             topics.held.push((key, [head.clone(), body.clone()]));
@@ -164,7 +178,7 @@ fn post_held(cx: &mut Context) {
         ..
     } = cx.services;
     let after = cx.store.engine.log().head();
-    for (key, message) in std::mem::take(&mut topics.held) {
+    for (key, message) in topics.held.drain(..) {
         let client = clients.get_mut(key).unwrap_or(cx.client);
         client.subscriptions.held_bytes = 0;
         if !client
@@ -174,6 +188,7 @@ fn post_held(cx: &mut Context) {
             dismiss(client);
         }
     }
+    topics.held.shrink_to(KEPT_MESSAGES);
 }
 
 fn dismiss(client: &mut Client) {

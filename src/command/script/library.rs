@@ -59,16 +59,14 @@ static CJSON: [(&str, Host); 2] = [
 /// Returns the function that runs a script, and gives either its result, or its error and line.
 const PRELUDE: &str = r#"
 local env = ...
+local xpcall = xpcall
 
-local function with_plain_error(ok, ...)
-    local failure = ...
-    if not ok and type(failure) == "table" and type(failure.err) == "string" then
-        return false, failure.err
-    end
-    return ok, ...
+local function plain_error(failure)
+    if type(failure) == "table" and type(failure.err) == "string" then return failure.err end
+    return failure
 end
-function env.pcall(...)
-    return with_plain_error(pcall(...))
+function env.pcall(body, ...)
+    return xpcall(body, plain_error, ...)
 end
 
 setmetatable(env, table.freeze({__index = function(_, name)

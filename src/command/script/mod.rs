@@ -20,7 +20,9 @@ use crate::resp::{Request, parse_integer};
 use cache::{Cache, Digest, Origin};
 use sandbox::{Sandbox, Script};
 
-const FLAGS: &[Flags] = &[Flags::NO_SCRIPT];
+const CACHING: &[Flags] = &[Flags::NO_SCRIPT];
+const RUNNING: &[Flags] = &[Flags::NO_SCRIPT, Flags::OPTIONAL_KEYS];
+const READING: &[Flags] = &[Flags::NO_SCRIPT, Flags::OPTIONAL_KEYS, Flags::READ];
 const KEYS: Keys = Keys::Movable(key_positions);
 const BY_SOURCE: &str = "script numkeys [key [key ...]] [arg [arg ...]]";
 const BY_DIGEST: &str = "sha1 numkeys [key [key ...]] [arg [arg ...]]";
@@ -30,7 +32,7 @@ pub const COMMANDS: &[Command] = &[
         "eval",
         -3,
         |cx, args| eval(cx, args, Access::READ_WRITE),
-        FLAGS,
+        RUNNING,
     )
     .keys(KEYS, Access::READ_WRITE)
     .doc(
@@ -41,7 +43,7 @@ pub const COMMANDS: &[Command] = &[
         "eval_ro",
         -3,
         |cx, args| eval(cx, args, Access::READ),
-        FLAGS,
+        READING,
     )
     .keys(KEYS, Access::READ)
     .doc(BY_SOURCE, "Runs a script that may only read."),
@@ -49,7 +51,7 @@ pub const COMMANDS: &[Command] = &[
         "evalsha",
         -3,
         |cx, args| evalsha(cx, args, Access::READ_WRITE),
-        FLAGS,
+        RUNNING,
     )
     .keys(KEYS, Access::READ_WRITE)
     .doc(BY_DIGEST, "Runs a cached script."),
@@ -57,18 +59,18 @@ pub const COMMANDS: &[Command] = &[
         "evalsha_ro",
         -3,
         |cx, args| evalsha(cx, args, Access::READ),
-        FLAGS,
+        READING,
     )
     .keys(KEYS, Access::READ)
     .doc(BY_DIGEST, "Runs a cached script that may only read."),
     Command::container(
         "script",
         &[
-            Command::new("script|load", 3, load, FLAGS)
+            Command::new("script|load", 3, load, CACHING)
                 .doc("script", "Caches a script, and returns its SHA-1."),
-            Command::new("script|exists", -3, exists, FLAGS)
+            Command::new("script|exists", -3, exists, CACHING)
                 .doc("sha1 [sha1 ...]", "Says which scripts are cached."),
-            Command::new("script|flush", -2, flush, FLAGS)
+            Command::new("script|flush", -2, flush, CACHING)
                 .doc("[ASYNC | SYNC]", "Empties the cache of scripts."),
             Command::help("script|help"),
         ],
