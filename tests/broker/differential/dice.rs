@@ -102,7 +102,8 @@ impl Dice {
             "start" => self.fill("<-|-|0|{id}|{id}|({id}>"),
             "end" => self.fill("<+|+|+|{id}|({id}>"),
             "hours-ms" => (self.number(1..=4) * HOUR_MS).to_string(),
-            _ => self.fill(&super::data::word_template(name).expect(name)),
+            _ => super::lua::word(self, name)
+                .unwrap_or_else(|| self.fill(&super::data::word_template(name).expect(name))),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Turns a seed into a script: valid and damaged commands, transactions, protocols and kills.
 
 use super::dice::{Dice, FUTURE_MS};
+use super::lua;
 use crate::script::{Command, Line};
 
 const STEPS_PER_SEED: usize = 2000;
@@ -36,6 +37,8 @@ struct Generator<'a> {
     /// Each template, as many times as its weight in this script.
     deck: Vec<&'static str>,
     damage_percent: u64,
+    /// How many commands a Lua script makes in the client's place.
+    forward_percent: u64,
     left_out: [Kind; CLASHES.len()],
 }
 
@@ -66,6 +69,7 @@ impl<'a> Generator<'a> {
         }
         Self {
             damage_percent: dice.pick(&[0, 5, 10, 40]),
+            forward_percent: dice.pick(&[0, 5, 30]),
             left_out: CLASHES.map(|kinds| dice.pick(kinds)),
             dice,
             families,
@@ -75,7 +79,11 @@ impl<'a> Generator<'a> {
 
     fn extend(&mut self, steps: &mut Vec<Step>) {
         match self.dice.number(0..=999) {
-            0..2 => steps.extend([vec![Line::Restart], self.line("HELLO <2|3>")]),
+            0..2 => {
+                // Redis, which keeps running, must forget its Lua scripts too.
+                let restart = vec![Line::Restart, Line::parse("SCRIPT FLUSH")];
+                steps.extend([restart, self.line("HELLO <2|3>")]);
+            }
             2 => steps.push(self.expiry()),
             3..25 => {
                 if self.dice.chance(50) {
@@ -118,6 +126,9 @@ impl<'a> Generator<'a> {
             }
             let settled = self.families.iter().map(|family| (family.settle)(&command));
             if let Some(before) = settled.collect::<Option<Vec<_>>>() {
+                if self.dice.chance(self.forward_percent) {
+                    command = lua::forward(&mut self.dice, command);
+                }
                 return [before.concat(), vec![Line::Command(command)]].concat();
             }
         }

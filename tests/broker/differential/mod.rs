@@ -10,6 +10,8 @@ mod dice;
 mod generate;
 mod groups;
 mod keys;
+mod lua;
+mod pubsub;
 mod streams;
 
 use std::env;
@@ -19,7 +21,13 @@ use crate::script::{Line, Script, TINY_SEGMENTS};
 use crate::support::PATIENCE;
 use generate::{Family, Step};
 
-const FAMILIES: &[Family] = &[streams::FAMILY, groups::FAMILY, keys::FAMILY, data::FAMILY];
+const FAMILIES: &[Family] = &[
+    streams::FAMILY,
+    groups::FAMILY,
+    keys::FAMILY,
+    data::FAMILY,
+    lua::FAMILY,
+];
 
 /// Room for a whole script, and quicker to allocate than the default.
 const ONE_SEGMENT: &[&str] = &["--segment-size", "1mb"];
@@ -27,7 +35,6 @@ const ONE_SEGMENT: &[&str] = &["--segment-size", "1mb"];
 #[test]
 #[ignore = "needs Redis 8.8"]
 fn random_scripts_get_the_same_replies_as_from_redis() {
-    let number = |name, default| env::var(name).map_or(default, |text| text.parse().expect(name));
     let first_seed = number("DIFFERENTIAL_SEED", 0);
     let wanted = number("DIFFERENTIAL_COMMANDS", 60_000);
     let (mut seed, mut commands, mut kills) = (first_seed, 0, 0);
@@ -45,6 +52,24 @@ fn random_scripts_get_the_same_replies_as_from_redis() {
         seed += 1;
     }
     println!("no difference in {commands} commands and {kills} kills, seeds {first_seed}..{seed}");
+}
+
+#[test]
+#[ignore = "needs Redis 8.8"]
+fn random_subscribers_hear_the_same_as_from_redis() {
+    let first_seed = number("DIFFERENTIAL_SEED", 0);
+    // Each takes several round trips.
+    let wanted = number("DIFFERENTIAL_COMMANDS", 60_000) / 10;
+    let (mut seed, mut commands) = (first_seed, 0);
+    while commands < wanted {
+        commands += pubsub::compare(seed) as u64;
+        seed += 1;
+    }
+    println!("no difference in {commands} commands, seeds {first_seed}..{seed}");
+}
+
+fn number(variable: &str, default: u64) -> u64 {
+    env::var(variable).map_or(default, |text| text.parse().expect(variable))
 }
 
 struct Difference {

@@ -22,6 +22,9 @@ const PIPELINE_DEPTH: usize = 64;
 /// Flags that make Millrace seal, checkpoint and compact all the time.
 pub const TINY_SEGMENTS: &[&str] = &["--segment-size", "4kb"];
 
+/// The end of a Lua script that runs its arguments as a command, and returns the reply.
+pub const FORWARD: &str = "(unpack(ARGV))";
+
 #[derive(Clone)]
 pub struct Command(pub Vec<Vec<u8>>);
 
@@ -34,6 +37,16 @@ impl Command {
     pub fn keyword(&self, index: usize) -> String {
         let word = self.0.get(index).map_or(&[][..], Vec::as_slice);
         String::from_utf8_lossy(word).to_ascii_uppercase()
+    }
+
+    /// The command whose reply this one gets.
+    fn answered(&self) -> Self {
+        match &self.0[..] {
+            [_, source, _, words @ ..] if source.ends_with(FORWARD.as_bytes()) => {
+                Self(words.into())
+            }
+            _ => self.clone(),
+        }
     }
 
     pub fn has(&self, keyword: &str) -> bool {

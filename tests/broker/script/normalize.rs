@@ -42,9 +42,10 @@ impl Normalizer {
         let mut requests = Vec::new();
         let mut push = |command, is_probe| requests.push(Request { command, is_probe });
         for command in commands {
+            let asked = command.answered();
             let shows_lag =
-                command.keyword(0) == "XINFO" && (command.has("GROUPS") || command.has("FULL"));
-            if let Some(key) = command.0.get(2).filter(|_| self.corrects_lag && shows_lag) {
+                asked.keyword(0) == "XINFO" && (asked.has("GROUPS") || asked.has("FULL"));
+            if let Some(key) = asked.0.get(2).filter(|_| self.corrects_lag && shows_lag) {
                 let words = vec!["XRANGE".into(), key.clone(), "-".into(), "+".into()];
                 push(Command(words), true);
             }
@@ -60,7 +61,10 @@ impl Normalizer {
         } else if is_probe && !reply.is_error() {
             self.probed_ids = reply.items().iter().map(|entry| id(&entry[0])).collect();
         } else if !reply.is_error() && !reply.is_null() {
-            self.normalize(&request.command, &mut reply);
+            if request.command.keyword(0).starts_with("EVAL") {
+                hide_overflow(&mut reply);
+            }
+            self.normalize(&request.command.answered(), &mut reply);
         }
         (!is_probe).then_some(reply)
     }
@@ -181,6 +185,15 @@ fn hide(reply: &mut Reply) {
         _ => return,
     };
     *reply = Reply::Simple(kind.into());
+}
+
+/// What Redis makes of a Lua number past 64 bits depends on the processor.
+fn hide_overflow(reply: &mut Reply) {
+    match reply {
+        Reply::Integer(i64::MIN | i64::MAX) => hide(reply),
+        Reply::Map(pairs) => pairs.iter_mut().for_each(|pair| hide_overflow(&mut pair.1)),
+        _ => items(reply).iter_mut().for_each(hide_overflow),
+    }
 }
 
 fn round_column(rows: &mut Reply, column: usize) {

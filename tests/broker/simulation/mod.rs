@@ -3,7 +3,7 @@
 //! A seed decides all that happens in several lives of the broker, each ended by a kill, a power
 //! cut or a failed write or sync. What the next life finds must be exactly a state that the model
 //! passed through between two units, and none earlier than a client was told of. So nothing
-//! acknowledged is lost, no transaction is split, nothing deleted returns and no ID is used twice.
+//! acknowledged is lost, no transaction or script is split, nothing deleted returns and no ID is used twice.
 //!
 //! `SIMULATION_SEEDS=500..100000` chooses other seeds.
 
@@ -136,7 +136,7 @@ impl World {
         self.disk.machine().foreign_bytes = 0;
         let (process, maintenance) = self.start().unwrap();
         if self.disk.machine().capacity == LARGE_DISK_BYTES {
-            process.0.borrow_mut().check_schedule();
+            process.0.borrow_mut().check_timers();
         }
         self.empty_the_disk(process, maintenance);
     }

@@ -17,7 +17,8 @@ pub struct Model {
     counter: u64,
     /// Both a hash and a sorted set.
     scores: BTreeMap<String, u64>,
-    /// A list of every message that was scheduled for the stream `later`.
+    /// A list of every message that was scheduled for the stream `later`. For each, the stream
+    /// `aged` got an entry that was past its MAX-AGE.
     pub scheduled: Vec<String>,
 }
 
@@ -63,6 +64,8 @@ impl Model {
                 vec![
                     format!("RPUSH list {number}"),
                     format!("XSCHEDULE later AT 0 f {number}"),
+                    format!("XADD aged 1-* f {number}"),
+                    "XPOLICY SET aged MAX-AGE 1d".into(),
                 ]
             }
             4 | 5 => self.jobs.change(rng),

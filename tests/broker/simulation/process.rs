@@ -11,7 +11,12 @@ use millrace::log::{Batch, Error, Position};
 use millrace::resp::RequestReader;
 
 use super::model::{KEYS, Model, parse_entries};
-use crate::support::Reply;
+use crate::support::{Reply, encode};
+
+/// Runs each argument as a command.
+const SCRIPT: &str = "for _, line in ARGV do redis.call(unpack(line:split(' '))) end";
+/// What a script that then fails, and so keeps its changes, is answered with.
+const SCRIPT_ERROR: &str = "GAVEUP";
 
 /// Every state since the start, and which of them a crash must not go back beyond.
 #[derive(Default)]
@@ -48,7 +53,12 @@ pub struct Process {
 
 impl Process {
     pub fn new(engine: Engine, mut rng: Rng) -> Self {
-        let services = Services::new(Settings::default()).unwrap();
+        // The seed alone decides what happens, however slow the machine is.
+        let settings = Settings {
+            script_time_limit: i32::MAX as u64,
+            ..Settings::default()
+        };
+        let services = Services::new(settings).unwrap();
         let mut broker = Broker { engine, services };
         let peer = Peer {
             address: "client".into(),
@@ -71,13 +81,18 @@ impl Process {
         process
     }
 
-    /// Lets every scheduled message arrive, and checks that each has done so once.
-    pub fn check_schedule(&mut self) {
+    /// Lets every scheduled message arrive and every old entry go, and checks that each has, once.
+    pub fn check_timers(&mut self) {
         let expected = self.history.states[0].scheduled.clone();
-        (0..=expected.len()).for_each(|_| self.broker.run_timers());
+        (0..=2 * expected.len()).for_each(|_| self.broker.run_timers());
         let entries = self.ask("XRANGE later - +");
         let values = entries.items().iter().map(|entry| entry[1][1].text());
         assert_eq!(values.collect::<Vec<_>>(), expected);
+        if !expected.is_empty() {
+            let aged = self.ask("XINFO STREAM aged");
+            assert_eq!(aged.field("entries-added").integer(), expected.len() as i64);
+            assert_eq!(aged.field("length").integer(), 0);
+        }
     }
 
     /// Runs a command outside the model, and reads the reply as soon as it may leave.
@@ -123,6 +138,15 @@ impl Process {
         reply
     }
 
+    fn run_script(&mut self, lines: &[String]) -> command::Reply {
+        let source = match self.rng.u8(..4) {
+            0 => format!("{SCRIPT} error('{SCRIPT_ERROR}')"),
+            _ => SCRIPT.into(),
+        };
+        let request = encode(&[&["EVAL".into(), source, "0".into()], lines].concat());
+        self.run(str::from_utf8(&request).unwrap())
+    }
+
     /// Makes `count` changes as one unit.
     fn change(&mut self, count: usize) {
         self.transact(|model, rng| (0..count).flat_map(|_| model.change(rng)).collect());
@@ -135,7 +159,10 @@ impl Process {
 
     fn transact(&mut self, make: impl FnOnce(&mut Model, &mut Rng) -> Vec<String>) {
         let mut model = self.history.states.last().unwrap().clone();
+        // A script that the log cannot hold is stopped where it is, which the model cannot follow.
+        let has_room = self.broker.engine.space().free_bytes > 1 << 20;
         let reply = match make(&mut model, &mut self.rng).as_slice() {
+            lines if has_room && self.rng.u8(..4) == 0 => self.run_script(lines),
             [line] => self.run(line),
             lines => self.run(&format!("MULTI\n{}\nEXEC", lines.join("\n"))),
         };
@@ -143,7 +170,8 @@ impl Process {
         if text.contains("OOM command not allowed") {
             return;
         }
-        assert!(!text.starts_with('-') && !text.contains("\n-"), "{text}");
+        let is_error = text.starts_with('-') || text.contains("\n-");
+        assert!(!is_error || text.contains(SCRIPT_ERROR), "{text}");
         // A change that changes nothing may be answered before the earlier ones are synced.
         if self.history.states.last() != Some(&model) {
             self.unread.push(Unread {
