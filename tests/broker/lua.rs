@@ -108,6 +108,9 @@ fn a_script_cannot_leave_its_sandbox_or_leave_anything_in_it() {
     {
         assert_fails(&mut client, &format!("return {name}"), "nonexistent global");
     }
+    for source in ["return os.time()", "return debug.info", "return _G.os"] {
+        assert_fails(&mut client, source, "nonexistent global");
+    }
     // Luau can run these without looking them up.
     for call in ["typeof(1)", "rawlen({})", "vector.create(1, 2, 3)"] {
         assert_fails(&mut client, &format!("return {call}"), "nonexistent global");
@@ -277,6 +280,7 @@ return redis.call('xadd', 's', 0, 'f', 'v')
 return redis.pcall('xadd', 's', 0, 'f', 'v')
 return {pcall(redis.call, 'nope')}
 return {pcall(error, {err='x'})}
+return coroutine.wrap(function() return {pcall(function() redis.call('nope') end)} end)()
 return {xpcall(function() redis.call('nope') end, type)}
 error('x')
 error('x', 0)

@@ -14,8 +14,9 @@ use crate::resp::{Protocol, Writer};
 const KEPT_MESSAGES: usize = 1024;
 
 /// The heads of a message to a channel's own subscribers, in RESP2 and RESP3.
-static DIRECT_HEADS: LazyLock<[Arc<[u8]>; 2]> =
-    LazyLock::new(|| [Protocol::Resp2, Protocol::Resp3].map(|protocol| encode_head(protocol, None)));
+static DIRECT_HEADS: LazyLock<[Arc<[u8]>; 2]> = LazyLock::new(|| {
+    [Protocol::Resp2, Protocol::Resp3].map(|protocol| encode_head(protocol, None))
+});
 
 #[derive(Clone, Copy)]
 pub enum Kind {

@@ -59,7 +59,7 @@ static CJSON: [(&str, Host); 2] = [
 /// Returns the function that runs a script, and gives either its result, or its error and line.
 const PRELUDE: &str = r#"
 local env = ...
-local xpcall = xpcall
+local debug_info = debug.info
 
 local function plain_error(failure)
     if type(failure) == "table" and type(failure.err) == "string" then return failure.err end
@@ -77,7 +77,7 @@ end}))
 local line
 local function find_line(failure)
     for level = 2, 20 do
-        local source, current = debug.info(level, "sl")
+        local source, current = debug_info(level, "sl")
         if source == "user_script" then line = current break end
     end
     return failure
@@ -90,7 +90,7 @@ end
 "#;
 
 pub struct Library {
-    pub globals: Table,
+    globals: Table,
     /// The globals that the compiler must not take for Luau's own, or for constant.
     pub unknown_globals: Vec<String>,
     registered_globals: RegistryKey,
@@ -99,17 +99,18 @@ pub struct Library {
 
 impl Library {
     pub fn new(lua: &Lua) -> mlua::Result<Self> {
-        let (globals, mut unknown_globals) = (lua.create_table()?, Vec::new());
-        lua.globals().for_each(|name: String, value: mlua::Value| {
+        let standard = lua.globals();
+        // Makes the standard libraries and the metatable of strings read-only, and gives the state
+        // new globals. Scripts must have those: loading one looks its globals up there.
+        lua.sandbox(true)?;
+        let (globals, mut unknown_globals) = (lua.globals(), ARGUMENTS.map(String::from).to_vec());
+        standard.for_each(|name: String, value: mlua::Value| {
             if GLOBALS.split_whitespace().any(|known| known == name) {
                 return globals.raw_set(name, value);
             }
             unknown_globals.push(name);
             Ok(())
         })?;
-        unknown_globals.extend(ARGUMENTS.map(String::from));
-        // Makes the standard libraries and the metatable of strings read-only.
-        lua.sandbox(true)?;
         let redis = lua.create_table_from(CONSTANTS)?;
         let cjson = lua.create_table_from([("null", mlua::Value::NULL)])?;
         for (table, hosts) in [(&redis, &REDIS[..]), (&cjson, &CJSON)] {
@@ -133,8 +134,6 @@ impl Library {
         tables
             .iter()
             .for_each(|(_, table)| table.set_readonly(true));
-        // Lets Luau look globals up when it loads a script, and run its own without a call.
-        globals.set_safeenv(true);
         Ok(Self {
             registered_globals: lua.create_registry_value(&globals)?,
             runner: lua.create_registry_value(runner)?,
@@ -169,6 +168,8 @@ impl Library {
         let outcome =
             (ARGUMENTS.iter()).try_for_each(|&name| self.globals.raw_set(name, mlua::Nil));
         self.globals.set_readonly(true);
+        // Lets Luau look globals up once, on loading, and run its own functions without a call.
+        self.globals.set_safeenv(true);
         outcome
     }
 }

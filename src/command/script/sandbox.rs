@@ -23,6 +23,9 @@ const MAX_SOURCE_BYTES: usize = 1 << 20;
 /// A run that grows the heap by more has its garbage collected at once.
 const TOLERATED_GARBAGE_BYTES: usize = 8 << 20;
 
+/// Otherwise Luau would use its own `pcall` inside a coroutine, and not Redis's.
+const PREFIX: &[u8] = b"local pcall = pcall;";
+
 pub struct Sandbox {
     compiler: Compiler,
     library: Library,
@@ -59,7 +62,7 @@ impl Sandbox {
         let (declared, source) = split_shebang(source)?;
         // Compiling apart from loading means that no client's bytes are ever taken for bytecode.
         let bytecode = (self.compiler)
-            .compile(source)
+            .compile([PREFIX, source].concat())
             .map_err(|error| match error {
                 mlua::Error::SyntaxError { message, .. } => Failure::new(format_args!(
                     "Error compiling script (new function): user_script:{message}"
@@ -72,7 +75,6 @@ impl Sandbox {
         let function = (self.lua.load(bytecode))
             .set_mode(ChunkMode::Binary)
             .set_name("=user_script")
-            .set_environment(self.library.globals.clone())
             .into_function()?;
         Ok(Script {
             digest,
