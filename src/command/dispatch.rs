@@ -14,7 +14,9 @@ const QUOTED_BYTES: usize = 128;
 /// Handles a request from a client that began at `began`. Returns when it ended.
 #[inline]
 pub(super) fn handle(cx: &mut Context, request: Request, began: Duration) -> Duration {
-    let row = match resolve(request) {
+    // A pipeline tends to repeat its command.
+    let repeated = (cx.client.last_command).filter(|row| row.is_plainly_named_by(request));
+    let row = match repeated.map_or_else(|| resolve(request), Ok) {
         Ok(row) => row,
         Err(_) if is_http(request) => {
             tracing::warn!(

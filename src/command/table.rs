@@ -213,6 +213,15 @@ impl Row {
         }
     }
 
+    /// Whether the request is for this command, which neither is nor has a subcommand.
+    #[inline]
+    pub fn is_plainly_named_by(&self, request: Request) -> bool {
+        let is_name = |word: &[u8]| word.eq_ignore_ascii_case(self.command.name.as_bytes());
+        self.name_words == 1
+            && self.command.subcommands.is_empty()
+            && request.word(0).is_some_and(is_name)
+    }
+
     /// A container's subcommands follow it in the table.
     pub fn subcommands(&self) -> &'static [Row] {
         &TABLE.rows[self.index + 1..][..self.command.subcommands.len()]

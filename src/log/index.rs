@@ -7,15 +7,15 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use foldhash::HashMap;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::frame::{Frame, Kind, checksum};
+use super::frame::checksum;
 use super::header::{self, Header};
+use super::indexing::Contents;
 use super::{Directory, Error, FileName, Map, SegmentId};
 
-const PAGE: usize = 4096;
+pub(super) const PAGE: usize = 4096;
 
 /// Where one entry's payload lies in a segment.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -78,48 +78,10 @@ impl Index {
         segment: &[u8],
         salt: u32,
     ) -> Result<(Self, Vec<ShelfStart>), Error> {
-        let mut shelves: HashMap<u64, Vec<Locator>> = HashMap::default();
-        let mut segment_crcs = Vec::new();
-        let mut offset = header::LEN;
-        loop {
-            let damage = || directory.damage(FileName::Segment(id), offset);
-            let frame = Frame::read(segment, salt, offset).ok_or_else(damage)?;
-            let mut add = |shelf, locator| shelves.entry(shelf).or_default().push(locator);
-            (directory.scan)(frame.body, frame.body_offset(), &mut add).ok_or_else(damage)?;
-            offset = frame.end();
-            let ended = frame.kind == Kind::End;
-            // Page by page behind the frames, while the bytes are still in the cache.
-            let summed = if ended {
-                segment.len()
-            } else {
-                offset / PAGE * PAGE
-            };
-            segment_crcs.extend(page_crcs(&segment[segment_crcs.len() * PAGE..summed], salt));
-            if ended {
-                break;
-            }
-        }
-        let mut shelves: Vec<_> = shelves.into_iter().collect();
-        shelves.sort_unstable_by_key(|(shelf, _)| *shelf);
-
-        let count: usize = shelves.iter().map(|(_, locators)| locators.len()).sum();
-        let mut bytes = Vec::with_capacity(Self::file_len(count, segment.len()));
-        bytes.extend_from_slice(Header::new(FileName::Index(id), salt, count as u32).as_bytes());
-        let mut starts = Vec::with_capacity(shelves.len());
-        for (shelf, locators) in shelves {
-            let slot = ((bytes.len() - header::LEN) / size_of::<Locator>()) as u32;
-            starts.push(ShelfStart {
-                shelf,
-                ordinal: locators[0].ordinal(),
-                slot,
-            });
-            bytes.extend_from_slice(locators.as_bytes());
-        }
-        let locator_crcs: Vec<_> = page_crcs(&bytes, salt).collect();
-        bytes.extend_from_slice(locator_crcs.as_bytes());
-        bytes.extend_from_slice(segment_crcs.as_bytes());
-        let map = store(directory, FileName::Index(id), &bytes)?;
-        Ok((Self::new(map, count, segment.len(), salt), starts))
+        let contents = Contents::scan(directory, id, segment, salt)?;
+        let map = contents.store(directory, id)?;
+        let index = Self::new(map, contents.locator_count(), segment.len(), salt);
+        Ok((index, contents.shelf_starts()))
     }
 
     pub fn open(
@@ -188,21 +150,6 @@ impl Index {
     }
 }
 
-/// An index that cannot be written is kept in memory: on a full disk, starting, reading and
-/// reclaiming all need one.
-fn store(directory: &Directory, name: FileName, bytes: &[u8]) -> Result<Map, Error> {
-    let stored = directory.create(name).and_then(|file| {
-        file.write_at(bytes, 0)?;
-        file.map(bytes.len())
-    });
-    stored.or_else(|error| {
-        tracing::warn!("keeping an index in memory: {error}");
-        // What is left of the file is only wasted space, and the next start replaces it.
-        let _ = directory.remove(name);
-        Map::anonymous(bytes).map_err(|_| error)
-    })
-}
-
 /// A stretch of bytes whose page checksums are in the index file.
 struct Pages {
     len: usize,
@@ -221,12 +168,6 @@ impl Pages {
             verified,
         }
     }
-}
-
-fn page_crcs(bytes: &[u8], salt: u32) -> impl Iterator<Item = U32> {
-    bytes
-        .chunks(PAGE)
-        .map(move |page| checksum(salt, page).into())
 }
 
 fn crcs_len(len: usize) -> usize {

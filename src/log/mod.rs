@@ -10,6 +10,7 @@ mod error;
 pub mod frame;
 pub mod header;
 mod index;
+mod indexing;
 mod map;
 mod recovery;
 mod segment;

@@ -210,11 +210,22 @@ fn bulk(input: &[u8], at: usize, limits: Limits) -> Result<Option<Span>, Protoco
 
 /// The number in a header line such as `$12\r\n`, and the line's length. `None` if it is invalid,
 /// and `Some(None)` if it is incomplete.
-#[inline]
+#[inline(always)]
+#[rustfmt::skip]
 fn length(line: &[u8]) -> Option<Option<(i64, usize)>> {
-    if let [_, digit @ b'0'..=b'9', b'\r', b'\n', ..] = line {
-        return Some(Some((i64::from(digit - b'0'), 4)));
-    }
+    let digit = |byte: u8| i64::from(byte - b'0');
+    let (value, len) = match *line {
+        [_, a @ b'0'..=b'9', b'\r', b'\n', ..] => (digit(a), 4),
+        [_, a @ b'1'..=b'9', b @ b'0'..=b'9', b'\r', b'\n', ..] => (digit(a) * 10 + digit(b), 5),
+        [_, a @ b'1'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', b'\r', b'\n', ..] => {
+            (digit(a) * 100 + digit(b) * 10 + digit(c), 6)
+        }
+        _ => return any_length(line),
+    };
+    Some(Some((value, len)))
+}
+
+fn any_length(line: &[u8]) -> Option<Option<(i64, usize)>> {
     let first = 1 + usize::from(line.get(1) == Some(&b'-'));
     let mut value: i64 = 0;
     for (at, &byte) in line.iter().enumerate().skip(first) {

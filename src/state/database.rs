@@ -6,11 +6,11 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use triomphe::Arc;
 
 use super::slots::{Slot, Slots};
 use super::stream::{Entries, Shelf};
@@ -49,7 +49,7 @@ struct Measure {
 }
 
 impl Measure {
-    #[inline]
+    #[inline(always)]
     fn of(object: &Object) -> Self {
         Self {
             footprint: object.footprint(),
@@ -60,9 +60,15 @@ impl Measure {
 }
 
 impl Totals {
-    #[inline]
+    #[inline(always)]
     fn update(&mut self, slot: Slot, old: Measure, new: Measure) {
         self.footprint = self.footprint - old.footprint + new.footprint;
+        if (old.expires_at_ms, old.due_ms) != (new.expires_at_ms, new.due_ms) {
+            self.update_times(slot, old, new);
+        }
+    }
+
+    fn update_times(&mut self, slot: Slot, old: Measure, new: Measure) {
         if old.expires_at_ms != new.expires_at_ms {
             self.expiring += usize::from(new.expires_at_ms.is_some());
             self.expiring -= usize::from(old.expires_at_ms.is_some());

@@ -4,6 +4,7 @@
 //! clock, touches no file and cannot fail: a record that does not fit the state changes nothing.
 //! The large structures are copy-on-write, so a [`Snapshot`] is cheap to take.
 
+mod added;
 pub mod data;
 mod database;
 mod id;

@@ -7,9 +7,9 @@ use std::borrow::Cow;
 use bincode::config::{Configuration, Limit, LittleEndian, Varint};
 use serde::{Deserialize, Serialize};
 
-use super::EntryId;
 use super::data::{Addition, Removal};
 use super::stream::{GroupPolicy, IdempotenceLimits, Lane, MAX_TOTAL, Shelf, StreamPolicy};
+use super::{EntryId, added};
 use crate::log::{Locator, Position, SegmentId};
 
 const FORMAT: Configuration<LittleEndian, Varint, Limit<{ u32::MAX as usize }>> =
@@ -179,8 +179,10 @@ pub struct Place {
 impl Record<'_> {
     #[inline]
     pub fn encode(&self, buffer: &mut Vec<u8>) {
-        bincode::serde::encode_into_std_write(self, buffer, FORMAT)
-            .expect("records encode into memory without fail");
+        if !added::encode(self, buffer) {
+            bincode::serde::encode_into_std_write(self, buffer, FORMAT)
+                .expect("records encode into memory without fail");
+        }
     }
 
     pub fn payload_len(&self) -> usize {
@@ -200,8 +202,10 @@ pub fn read_records<'a>(
 ) -> Option<()> {
     let end = offset + body.len();
     while !body.is_empty() {
-        let (record, len): (Record, _) =
-            bincode::serde::borrow_decode_from_slice(body, FORMAT).ok()?;
+        let (record, len) = match added::decode(body) {
+            Some(added) => added,
+            None => bincode::serde::borrow_decode_from_slice(body, FORMAT).ok()?,
+        };
         if matches!(record.change, Change::Added { ordinal, .. } if ordinal >= MAX_TOTAL) {
             return None;
         }

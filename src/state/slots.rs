@@ -1,7 +1,8 @@
 //! A copy-on-write array of objects. A clone shares all its pages and objects, and the first
 //! change after it copies one of each.
 
-use std::sync::Arc;
+// With no weak count, it needs no atomic write to learn that it is not shared.
+use triomphe::Arc;
 
 use super::Object;
 

@@ -6,9 +6,9 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use triomphe::Arc;
 
 use super::live::LiveSet;
 use super::run::{HEAP_RUN_LEN, Locators, Run};

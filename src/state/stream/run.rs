@@ -1,9 +1,9 @@
 //! A run: a stretch of one shelf's entries in one segment, sorted by ordinal and by ID.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use triomphe::Arc;
 
 use crate::log::{Damage, Locator, Segment, SegmentId};
 use crate::state::EntryId;
