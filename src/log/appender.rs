@@ -6,27 +6,18 @@
 //! Two ordering rules let recovery tell a torn write from damage: a segment is ended only once
 //! the next one exists durably, and is synced before anything is written to the next.
 
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 use zerocopy::IntoBytes;
 
+use super::batch::{Batch, Extent};
 use super::frame::{Builder, Kind, TARGET_LEN};
 use super::header::{self, Header};
+use super::runway::{Pace, Runway, Step};
 use super::{
     Directory, Error, FileName, Handle, Locator, Position, ReplayStart, Segment, SegmentId,
 };
 
-/// A sync into blocks that were written before need not touch the file system's journal, which
-/// halves its time. Zeroing ahead doubles the bytes written, so it pays only for batches that are
-/// small for their disk.
-const SMALL_BATCH_BYTES: usize = 24 << 10;
-const SMALL_BATCH_BYTES_IF_FAST: usize = 192 << 10;
-static ZEROS: [u8; 1 << 20] = [0; 1 << 20];
-/// A disk is fast while it takes no longer than this for a batch of up to this size.
-const FAST_TIME: Duration = Duration::from_micros(600);
-const FAST_BATCH_BYTES: usize = 256 << 10;
 const KEPT_BUFFER_BYTES: usize = 8 << 20;
 
 /// A log segment that can be appended to.
@@ -61,21 +52,13 @@ pub struct Log {
     endings: Vec<Extent>,
     in_flight: Option<Arc<Batch>>,
     idle_buffer: Vec<u8>,
-    zeroed_to: usize,
-    mean_batch_bytes: usize,
-    mean_batch_time: Duration,
+    pace: Pace,
+    runway: Runway,
     written: Position,
     written_sequence: u64,
     synced_sequence: u64,
     /// The last frame with records in it, unless a later frame already marks it as synced.
     unmarked_sequence: Option<u64>,
-}
-
-struct Extent {
-    segment: SegmentId,
-    file: Arc<Handle>,
-    offset: usize,
-    bytes: Vec<u8>,
 }
 
 impl Log {
@@ -89,9 +72,8 @@ impl Log {
             endings: Vec::new(),
             in_flight: None,
             idle_buffer: Vec::new(),
-            zeroed_to: 0,
-            mean_batch_bytes: 0,
-            mean_batch_time: Duration::ZERO,
+            pace: Pace::default(),
+            runway: Runway::default(),
             written_sequence: next_sequence - 1,
             synced_sequence: next_sequence - 1,
             unmarked_sequence: next_sequence.checked_sub(1).filter(|&last| last > 0),
@@ -196,16 +178,13 @@ impl Log {
         self.endings.push(ending);
         self.frames = Builder::new(next.header.salt(), header::LEN, self.frames.next_sequence);
         self.open = next;
-        self.zeroed_to = 0;
+        self.runway = Runway::default();
         Some((len, self.open.segment.clone()))
     }
 
     /// The bytes of an entry that are not yet known to be in its segment's file.
     pub fn staged(&self, segment: SegmentId, locator: &Locator) -> Option<&[u8]> {
-        let in_flight = self
-            .in_flight
-            .iter()
-            .flat_map(|batch| batch.endings.iter().chain([&batch.last]));
+        let in_flight = self.in_flight.iter().flat_map(|batch| batch.extents());
         let extents = in_flight
             .chain(&self.endings)
             .map(|e| (e.segment, e.offset, &e.bytes));
@@ -232,13 +211,15 @@ impl Log {
             return None;
         }
         self.close_frame();
-        self.mean_batch_bytes = (self.mean_batch_bytes * 7 + self.backlog_bytes()) / 8;
+        self.pace.note_size(self.backlog_bytes());
+        let runway = match sync && self.pace.are_batches_small() {
+            true => (self.runway).extend(self.offset(), self.open.header.extent(), &self.pace),
+            false => Step::default(),
+        };
         self.in_flight = Some(Arc::new(Batch {
-            is_quick: self.is_disk_fast()
-                && self.endings.is_empty()
-                && self.backlog_bytes() <= FAST_BATCH_BYTES,
+            is_quick: self.endings.is_empty() && self.pace.is_quick(self.backlog_bytes()),
             time: OnceLock::new(),
-            zeros: if sync { self.zeros_ahead() } else { 0..0 },
+            runway,
             end: self.head(),
             last_sequence: self.frames.next_sequence - 1,
             endings: std::mem::take(&mut self.endings),
@@ -259,33 +240,12 @@ impl Log {
         }
     }
 
-    fn is_disk_fast(&self) -> bool {
-        self.mean_batch_time <= FAST_TIME
-    }
-
-    fn zeros_ahead(&mut self) -> Range<usize> {
-        let end = self.offset();
-        let small_bytes = if self.is_disk_fast() {
-            SMALL_BATCH_BYTES_IF_FAST
-        } else {
-            SMALL_BATCH_BYTES
-        };
-        if end < self.zeroed_to || self.mean_batch_bytes > small_bytes {
-            return 0..0;
-        }
-        self.zeroed_to = end + ZEROS.len().min(self.room());
-        end..self.zeroed_to
-    }
-
     /// Takes back a batch that was written without error.
     pub fn finish(&mut self, batch: Arc<Batch>) {
         self.in_flight = None;
         self.written = batch.end;
         self.written_sequence = batch.last_sequence;
-        if batch.len_bytes() <= FAST_BATCH_BYTES {
-            // One slow sync is an accident; a few in a row are a slow disk.
-            self.mean_batch_time = (self.mean_batch_time * 7 + batch.time().min(FAST_TIME * 3)) / 8;
-        }
+        self.pace.note_time(batch.len_bytes(), batch.time());
         if batch.sync {
             self.synced(batch.last_sequence);
         }
@@ -324,80 +284,6 @@ impl Log {
             self.frames.next_sequence - u64::from(self.frames.open_len() == 0),
             self.synced_sequence,
         )
-    }
-}
-
-pub struct Batch {
-    directory: Directory,
-    endings: Vec<Extent>,
-    last: Extent,
-    zeros: Range<usize>,
-    sync: bool,
-    is_quick: bool,
-    time: OnceLock<Duration>,
-    end: Position,
-    last_sequence: u64,
-}
-
-impl Batch {
-    pub fn len_bytes(&self) -> usize {
-        self.endings
-            .iter()
-            .chain([&self.last])
-            .map(|extent| extent.bytes.len())
-            .sum()
-    }
-
-    pub fn syncs(&self) -> bool {
-        self.sync && !self.last.bytes.is_empty()
-    }
-
-    /// Whether writing it should take well under a millisecond.
-    pub fn is_quick(&self) -> bool {
-        self.is_quick
-    }
-
-    /// How long writing it took.
-    pub fn time(&self) -> Duration {
-        self.time.get().copied().unwrap_or_default()
-    }
-
-    /// After an error the process must end: a retried sync can report success although the
-    /// kernel has dropped the data.
-    pub fn write(&self) -> Result<(), Error> {
-        let began = Instant::now();
-        self.write_extents()?;
-        self.time.get_or_init(|| began.elapsed());
-        Ok(())
-    }
-
-    fn write_extents(&self) -> Result<(), Error> {
-        for ending in &self.endings {
-            self.write_extent(ending)?;
-            ending.file.sync()?;
-        }
-        if self.last.bytes.is_empty() {
-            return Ok(());
-        }
-        self.write_extent(&self.last)?;
-        let file = &self.last.file;
-        if !self.zeros.is_empty() {
-            file.write_at(&ZEROS[..self.zeros.len()], self.zeros.start)?;
-        }
-        if self.sync { file.sync() } else { Ok(()) }
-    }
-
-    /// Only bytes past a segment's allocated end can run out of space, and they get the reserve.
-    /// Unlike a sync, a write is safe to repeat.
-    fn write_extent(&self, extent: &Extent) -> Result<(), Error> {
-        let write = || extent.file.write_at(&extent.bytes, extent.offset);
-        match write() {
-            Err(error) if error.is_out_of_space() => {
-                self.directory.remove(FileName::Reserve)?;
-                write()
-            }
-            outcome => outcome,
-        }
     }
 }
 

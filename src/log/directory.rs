@@ -1,5 +1,6 @@
 //! The files of a data directory by name, with errors that say which file failed.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
@@ -185,6 +186,14 @@ impl Handle {
 
     pub fn map(&self, len: usize) -> Result<Map, Error> {
         self.file.map(len).map_err(failed("map", &self.path))
+    }
+
+    pub(super) fn warm(&self, bytes: Range<usize>) {
+        self.file.warm(bytes);
+    }
+
+    pub(super) fn start_write_back(&self, bytes: Range<usize>) {
+        self.file.start_write_back(bytes);
     }
 
     pub fn map_all(&self) -> Result<Map, Error> {

@@ -4,6 +4,7 @@
 
 use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -33,6 +34,10 @@ pub trait File: Send + Sync {
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
     fn map(&self, len: usize) -> io::Result<Map>;
+    /// A hint: brings these bytes into the page cache.
+    fn warm(&self, _bytes: Range<usize>) {}
+    /// A hint: begins to write these bytes to the disk. The next `sync` reports any failure.
+    fn start_write_back(&self, _bytes: Range<usize>) {}
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -173,5 +178,18 @@ impl File for fs::File {
 
     fn map(&self, len: usize) -> io::Result<Map> {
         Map::new(self, len)
+    }
+
+    /// By reading, since `fadvise` brings in small pages, which are slow to write.
+    fn warm(&self, bytes: Range<usize>) {
+        let mut scratch = [0; 64 << 10];
+        for offset in bytes.step_by(scratch.len()) {
+            let _ = self.read_at(&mut scratch, offset as u64);
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn start_write_back(&self, bytes: Range<usize>) {
+        super::map::start_write_back(self, bytes);
     }
 }

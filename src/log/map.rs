@@ -1,4 +1,5 @@
-//! Read-only memory maps. The crate's only other `unsafe` is in `command::script::stack`.
+//! Read-only memory maps, and a hint to the page cache. The crate's only other `unsafe` is in
+//! `command::script::stack`.
 //!
 //! Slices are sound because bytes are asked for only after they were written, and written bytes
 //! are never changed or cut off while mapped. The directory lock keeps other servers out.
@@ -85,4 +86,13 @@ impl Map {
                         .all(|flags| flags & 1 == 1)
             })
     }
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn start_write_back(file: &fs::File, bytes: Range<usize>) {
+    use std::os::fd::AsRawFd;
+    let (offset, len) = (bytes.start as _, bytes.len() as _);
+    // SAFETY: the call takes no pointer. It waits for nothing, so it leaves any failure of the
+    // disk for the next sync to report.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), offset, len, libc::SYNC_FILE_RANGE_WRITE) };
 }

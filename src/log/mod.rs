@@ -4,6 +4,7 @@
 //! docs/storage.md gives the formats byte by byte.
 
 mod appender;
+mod batch;
 mod directory;
 mod disk;
 mod error;
@@ -13,17 +14,20 @@ mod index;
 mod indexing;
 mod map;
 mod recovery;
+mod runway;
 mod segment;
 mod sequential;
 pub mod stop;
 
-pub use appender::{Batch, Log, SyncJob, Writable};
+pub use appender::{Log, SyncJob, Writable};
+pub use batch::Batch;
 pub use directory::{Directory, FileName, Handle};
 pub use disk::{Disk, File, OsDisk, Space, list_names};
 pub use error::{Damage, Error};
 pub use index::{EntryScanner, Locator, ShelfStart};
 pub use map::Map;
 pub use recovery::{Recovered, has_frames, recover, written_len};
+pub use runway::Warming;
 pub use segment::{Segment, SegmentId, Segments};
 pub use sequential::{SequentialReader, SequentialWriter};
 

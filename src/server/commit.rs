@@ -9,11 +9,16 @@ use crate::config::AppendFsync;
 use crate::log::{self, Batch};
 
 /// A batch is taken once a look at the sockets adds nothing to it, or after this many looks.
-const MAX_GATHERING_ROUNDS: usize = 4;
+const MAX_LOOKS: usize = 4;
+/// While batches follow each other within `BUSY_GAP`, an empty one is watched for this long before
+/// the thread sleeps, since waking it would add a tenth to a lone client's round trip.
+const PATIENCE: Duration = Duration::from_micros(50);
+const BUSY_GAP: Duration = Duration::from_micros(200);
 const BACKGROUND_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Commits batches until the broker stops and all is synced.
 pub(super) async fn run(shared: Arc<Shared>) {
+    let mut is_busy = false;
     loop {
         let mut is_stopping = false;
         let batch = shared.find_commit(|broker| {
@@ -22,12 +27,21 @@ pub(super) async fn run(shared: Arc<Shared>) {
                 .engine
                 .take_batch(broker.services.settings.appendfsync == AppendFsync::Always)
         });
-        match batch {
-            Some(batch) => commit(&shared, batch).await,
+        let is_patient = match batch {
+            Some(batch) => {
+                let syncs = batch.syncs();
+                commit(&shared, batch).await;
+                std::mem::replace(&mut is_busy, true) && syncs
+            }
             None if is_stopping => break,
-            None => shared.commit_wanted.notified().await,
-        }
-        gather(&shared).await;
+            None => {
+                let idle_since = Instant::now();
+                shared.commit_wanted.notified().await;
+                is_busy = idle_since.elapsed() < BUSY_GAP;
+                false
+            }
+        };
+        gather(&shared, is_patient).await;
     }
     sync_written(&shared).await;
     let mark = shared.with(|broker| {
@@ -40,12 +54,15 @@ pub(super) async fn run(shared: Arc<Shared>) {
 }
 
 /// Lets every client that is ready add to the batch.
-async fn gather(shared: &Shared) {
+async fn gather(shared: &Shared, is_patient: bool) {
     let backlog_bytes = || shared.with(|broker| broker.engine.log().backlog_bytes());
-    for _ in 0..MAX_GATHERING_ROUNDS {
-        let before = backlog_bytes();
+    let began = Instant::now();
+    let mut bytes = backlog_bytes();
+    for looks in 1.. {
         tokio::task::yield_now().await;
-        if backlog_bytes() == before {
+        let has_grown = std::mem::replace(&mut bytes, backlog_bytes()) != bytes;
+        let awaits_first = is_patient && bytes == 0 && began.elapsed() < PATIENCE;
+        if !awaits_first && (!has_grown || looks >= MAX_LOOKS) {
             return;
         }
     }
@@ -54,6 +71,9 @@ async fn gather(shared: &Shared) {
 /// A quick batch is written on the event loop, since handing it to a thread and back takes as long
 /// as the sync. Otherwise the loop goes on serving meanwhile.
 async fn commit(shared: &Shared, batch: Arc<Batch>) {
+    if let Some(warming) = batch.warming() {
+        tokio::task::spawn_blocking(|| warming.run());
+    }
     let is_quick = batch.is_quick();
     let write = move || batch.write().map(|()| batch);
     let batch = if is_quick {
