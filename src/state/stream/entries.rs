@@ -271,13 +271,13 @@ impl Entries {
         if !self.live.contains(ordinal) {
             return;
         }
-        self.live.remove(ordinal);
+        self.live.remove(ordinal..ordinal + 1);
         let at = self.runs.partition_point(|run| run.ordinals.end <= ordinal);
         self.release(at, payload_len.into());
     }
 
     pub(super) fn trim(&mut self, before: u64, mut payload_bytes: u64) {
-        self.live.remove_before(before);
+        self.live.remove(0..before);
         while let Some(run) = self.runs.pop_front_if(|run| run.ordinals.end <= before) {
             payload_bytes = payload_bytes.saturating_sub(run.live_bytes);
             self.payload_bytes = self.payload_bytes.saturating_sub(run.live_bytes);
@@ -311,9 +311,7 @@ impl Entries {
             .map(|run| run.ordinals.clone())
             .chain(std::iter::once(u64::MAX..u64::MAX))
         {
-            if self.count(&(start..stored.start)) > 0 {
-                self.live.remove_range(start..stored.start);
-            }
+            self.live.remove(start..stored.start);
             start = stored.end;
         }
         self.payload_bytes = runs.iter().map(|run| run.live_bytes).sum();

@@ -1,123 +1,105 @@
 //! Which of a shelf's ordinals are live.
 //!
-//! Adding and trimming only move the ends of one range. Deleting from the middle moves what lies
-//! before the hole into a compressed bitmap.
+//! Adding and trimming only move the ends of one range. Deleting from its middle makes a hole.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
+
+use super::bitmap::Bitmap;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LiveSet {
-    /// Live ordinals below `dense`.
-    scattered: Option<Arc<RoaringTreemap>>,
-    scattered_len: u64,
-    /// All live. Its end is the next ordinal.
-    dense: Range<u64>,
+    /// From the first live ordinal to the next ordinal.
+    span: Range<u64>,
+    /// All within the span.
+    holes: Bitmap,
 }
 
 impl LiveSet {
     #[inline]
     pub fn len(&self) -> u64 {
-        self.scattered_len
-            .saturating_add(self.dense.end.saturating_sub(self.dense.start))
+        self.span.end - self.span.start - self.holes.len()
     }
 
+    /// Nothing else may be asked of a set that was read from a file until this holds.
     pub fn is_plausible(&self) -> bool {
-        let scattered = self.scattered.as_deref();
-        self.dense.start <= self.dense.end
-            && self.scattered_len == scattered.map_or(0, RoaringTreemap::len)
-            && scattered.and_then(RoaringTreemap::max) < Some(self.dense.start)
+        self.span.start <= self.span.end
+            && self.holes.rank(self.span.start) == 0
+            && self.holes.rank(self.span.end) == self.holes.len()
     }
 
     pub fn end(&self) -> u64 {
-        self.dense.end
+        self.span.end
     }
 
     #[inline]
     pub fn contains(&self, ordinal: u64) -> bool {
-        self.dense.contains(&ordinal)
-            || self
-                .scattered
-                .as_ref()
-                .is_some_and(|set| set.contains(ordinal))
+        self.probe().contains(ordinal)
+    }
+
+    /// For asking about many neighbouring ordinals.
+    #[inline]
+    pub fn probe(&self) -> Probe<'_> {
+        Probe {
+            set: self,
+            last_word: None,
+        }
     }
 
     /// How many live ordinals are below this one.
+    #[inline]
     pub fn rank(&self, ordinal: u64) -> u64 {
-        match &self.scattered {
-            Some(set) if ordinal < self.dense.start => set.range_cardinality(..ordinal),
-            _ => self.scattered_len + ordinal.min(self.dense.end).saturating_sub(self.dense.start),
-        }
+        let ordinal = ordinal.clamp(self.span.start, self.span.end);
+        ordinal - self.span.start - self.holes.rank(ordinal)
     }
 
     /// The live ordinal that has `rank` live ordinals below it.
+    #[inline]
     pub fn select(&self, rank: u64) -> Option<u64> {
-        match rank.checked_sub(self.scattered_len) {
-            Some(rest) => self
-                .dense
-                .start
-                .checked_add(rest)
-                .filter(|&found| found < self.dense.end),
-            None => self.scattered.as_ref()?.select(rank),
-        }
+        (rank < self.len()).then(|| self.holes.select_absent(self.span.start + rank))
     }
 
     /// Adds an ordinal at or past the end.
     #[inline]
     pub fn push(&mut self, ordinal: u64) {
-        if ordinal != self.dense.end {
-            self.scatter_before(self.dense.end);
-            self.dense.start = ordinal;
-        }
-        self.dense.end = ordinal.saturating_add(1);
-    }
-
-    /// Removes a live ordinal.
-    pub fn remove(&mut self, ordinal: u64) {
-        if self.dense.contains(&ordinal) {
-            self.scatter_before(ordinal);
-            self.dense.start += 1;
-        } else {
-            self.remove_scattered(|set| set.remove(ordinal).into());
+        let skipped = self.span.end..ordinal;
+        self.span.end = ordinal.saturating_add(1);
+        if !skipped.is_empty() {
+            self.remove(skipped);
         }
     }
 
-    pub fn remove_before(&mut self, ordinal: u64) {
-        self.remove_scattered(|set| set.remove_range(..ordinal));
-        self.dense.start = self.dense.start.max(ordinal.min(self.dense.end));
-    }
-
-    pub fn remove_range(&mut self, ordinals: Range<u64>) {
-        if ordinals.end > self.dense.start {
-            self.scatter_before(ordinals.start.min(self.dense.end));
-            self.dense.start = ordinals.end.min(self.dense.end);
+    pub fn remove(&mut self, ordinals: Range<u64>) {
+        if ordinals.start > self.span.start {
+            let end = ordinals.end.min(self.span.end);
+            return self.holes.insert(ordinals.start..end);
         }
-        self.remove_scattered(|set| set.remove_range(ordinals));
+        let first = self.select(self.rank(ordinals.end)).unwrap_or(self.end());
+        self.holes.remove(self.span.start..first);
+        self.span.start = first;
     }
 
     /// Adds every ordinal from the end up to this one.
     pub fn extend_to(&mut self, end: u64) {
-        self.dense.end = self.dense.end.max(end);
+        self.span.end = self.span.end.max(end);
     }
+}
 
-    fn scatter_before(&mut self, ordinal: u64) {
-        if self.dense.start < ordinal {
-            let set = Arc::make_mut(self.scattered.get_or_insert_default());
-            self.scattered_len += set.insert_range(self.dense.start..ordinal);
-            self.dense.start = ordinal;
-        }
-    }
+pub struct Probe<'a> {
+    set: &'a LiveSet,
+    /// The index of the word of holes that was last looked up, and the word.
+    last_word: Option<(u64, u64)>,
+}
 
-    fn remove_scattered(&mut self, remove: impl FnOnce(&mut RoaringTreemap) -> u64) {
-        if let Some(set) = &mut self.scattered {
-            self.scattered_len = self
-                .scattered_len
-                .saturating_sub(remove(Arc::make_mut(set)));
-            self.scattered.take_if(|_| self.scattered_len == 0);
-        }
+impl Probe<'_> {
+    #[inline]
+    pub fn contains(&mut self, ordinal: u64) -> bool {
+        let (index, bit) = (ordinal / 64, ordinal % 64);
+        self.last_word.take_if(|(last, _)| *last != index);
+        let look_up = || (index, self.set.holes.word(ordinal));
+        let (_, holes) = self.last_word.get_or_insert_with(look_up);
+        *holes >> bit & 1 == 0 && self.set.span.contains(&ordinal)
     }
 }
 
@@ -134,15 +116,19 @@ mod tests {
                 let probe = rng.u64(..set.end() + 2);
                 match rng.u8(..20) {
                     0 => {
-                        set.remove_before(probe / 2);
+                        set.remove(0..probe / 2);
                         model.retain(|&ordinal| ordinal >= probe / 2);
                     }
-                    1..8 if !model.is_empty() => set.remove(model.remove(rng.usize(..model.len()))),
+                    1..8 if !model.is_empty() => {
+                        let ordinal = model.remove(rng.usize(..model.len()));
+                        set.remove(ordinal..ordinal + 1);
+                    }
                     roll => {
                         model.push(set.end() + u64::from(roll == 19) * 3);
                         set.push(model[model.len() - 1]);
                     }
                 }
+                assert!(set.is_plausible());
                 assert_eq!(set.len(), model.len() as u64);
                 assert_eq!(set.contains(probe), model.contains(&probe));
                 assert_eq!(

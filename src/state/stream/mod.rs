@@ -1,5 +1,6 @@
 //! A stream: its entries, its groups and its policies.
 
+mod bitmap;
 mod entries;
 mod group;
 mod idempotence;

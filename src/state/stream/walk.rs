@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Entries;
+use super::live::Probe;
 use crate::log::{Damage, Locator, Position, Segment, Segments};
 use crate::state::EntryId;
 
@@ -48,6 +49,7 @@ impl Located<'_> {
 
 pub struct Walk<'a> {
     entries: &'a Entries,
+    live: Probe<'a>,
     segments: &'a Segments,
     direction: Direction,
     /// The ordinals past the current step.
@@ -64,6 +66,7 @@ impl<'a> Walk<'a> {
     ) -> Self {
         Self {
             entries,
+            live: entries.live.probe(),
             segments,
             direction,
             ahead,
@@ -123,7 +126,7 @@ impl<'a> Iterator for Walk<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             if let Some((segment, locators)) = &mut self.step {
-                let is_live = |locator: &&Locator| self.entries.is_live(locator.ordinal());
+                let is_live = |locator: &&Locator| self.live.contains(locator.ordinal());
                 let found = match self.direction {
                     Direction::Forward => locators.find(is_live),
                     Direction::Backward => locators.rfind(is_live),
