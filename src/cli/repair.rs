@@ -19,6 +19,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
+    offline::finish_backup(&args.dir)?;
     let bar = progress_bar()?;
     let mut is_damaged = false;
     let originals = offline::repair(&args.dir, &bar, |survey| {

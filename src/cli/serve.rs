@@ -1,8 +1,9 @@
 //! `millrace` with no subcommand: runs the broker.
 
 use super::{Outcome, SettingsArgs, logging};
-use crate::config::Loaded;
+use crate::config::{Loaded, Settings};
 use crate::server::{self, FATAL};
+use crate::{http, offline};
 
 pub(super) fn run(args: &SettingsArgs) -> Outcome {
     let Loaded { settings, ignored } = args.load()?;
@@ -21,5 +22,10 @@ pub(super) fn run(args: &SettingsArgs) -> Outcome {
             "{path} is Redis's and is not loaded; `millrace copy` moves data from Redis"
         );
     }
-    Ok(server::run(settings).inspect_err(|error| tracing::error!(target: FATAL, "{error}"))?)
+    serve(settings).inspect_err(|error| tracing::error!(target: FATAL, "{error}"))
+}
+
+fn serve(settings: Settings) -> Outcome {
+    offline::finish_backup(&settings.dir)?;
+    Ok(server::run(settings, http::site)?)
 }

@@ -59,7 +59,7 @@ impl Stats {
         })
     }
 
-    pub(super) fn total_calls(&self) -> u64 {
+    pub fn total_calls(&self) -> u64 {
         self.commands.iter().map(|command| command.calls).sum()
     }
 

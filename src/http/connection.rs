@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::access::IsLocal;
 use crate::command::Peer;
-use crate::server::Shared;
+use crate::server::{Shared, Site};
 use crate::tls::Acceptor;
 
 const MAX_CONNECTIONS: usize = 512;
@@ -27,22 +27,23 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(20);
 const LIFETIME: Duration = Duration::from_secs(120);
 
 /// All that is served on the HTTP port.
-pub struct Site {
+pub fn site(shared: Arc<Shared>, tls: Option<Acceptor>) -> Site {
+    let port = Arc::new(Port {
+        router: super::router(shared),
+        tls,
+        connections: Semaphore::new(MAX_CONNECTIONS),
+    });
+    Arc::new(move |socket, peer| _ = tokio::spawn(port.clone().serve(socket, peer)))
+}
+
+struct Port {
     router: Router,
     tls: Option<Acceptor>,
     connections: Semaphore,
 }
 
-impl Site {
-    pub fn new(shared: Arc<Shared>, tls: Option<Acceptor>) -> Self {
-        Self {
-            router: super::router(shared),
-            tls,
-            connections: Semaphore::new(MAX_CONNECTIONS),
-        }
-    }
-
-    pub async fn serve(self: Arc<Self>, socket: TcpStream, peer: Peer) {
+impl Port {
+    async fn serve(self: Arc<Self>, socket: TcpStream, peer: Peer) {
         let Ok(_place) = self.connections.try_acquire() else {
             return tracing::debug!("too many HTTP connections to serve {}", peer.address);
         };

@@ -43,7 +43,7 @@ impl ServerFigures {
             max_clients: services.settings.maxclients as u64,
             connections: stats.connections,
             rejected_connections: stats.rejected_connections,
-            commands: stats.commands.iter().map(|command| command.calls).sum(),
+            commands: stats.total_calls(),
             errors: stats.errors.values().sum(),
             heap_bytes: footprint.heap_bytes,
             disk_used_bytes: (sealed_bytes + engine.log().offset()) as u64

@@ -28,7 +28,7 @@ use crate::server::Shared;
 use access::Door;
 use view::Viewer;
 
-pub use connection::Site;
+pub use connection::site;
 
 const HTML: &str = "text/html; charset=utf-8";
 const CSS: &str = "text/css; charset=utf-8";

@@ -14,7 +14,7 @@ mod sectors;
 mod shelving;
 mod survey;
 
-pub use backup::{BackupError, Copied, backup};
+pub use backup::{BackupError, Copied, backup, finish_backup};
 pub use findings::{Finding, Loss};
 pub use repair::repair;
 pub use survey::{Survey, survey};

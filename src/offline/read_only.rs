@@ -6,6 +6,7 @@ use std::fs::{self, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::backup::is_half_installed;
 use super::{failed, sectors};
 use crate::log::{Disk, Error, File, FileName, Map, Space};
 
@@ -15,9 +16,16 @@ pub struct ReadOnlyDisk {
 }
 
 impl ReadOnlyDisk {
-    /// Refuses a directory with none of our files, which is most likely the wrong one.
+    /// Refuses a directory with none of our files, which is most likely the wrong one, and one
+    /// that is part old copy and part new.
     pub fn open(root: &Path) -> Result<Self, Error> {
         let opened = fs::File::open(root).and_then(|handle| {
+            if is_half_installed(root) {
+                return Err(io::Error::other(
+                    "a backup has not finished moving its files in. Nothing is lost: run it again, \
+                     or run `millrace repair` or a broker on this directory",
+                ));
+            }
             let disk = Self {
                 root: root.into(),
                 handle,

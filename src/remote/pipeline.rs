@@ -1,5 +1,7 @@
 //! Commands encoded back to back, to be sent in one write.
 
+use crate::resp::{write_bulk, write_header};
+
 /// Each command is owed one reply.
 #[derive(Default)]
 pub struct Pipeline {
@@ -14,12 +16,8 @@ impl Pipeline {
 
     /// Adds a command whose last `count` arguments are already bulk strings in `encoded`.
     pub fn push_with_encoded(&mut self, args: &[&[u8]], count: usize, encoded: &[u8]) {
-        self.header(b'*', args.len() + count);
-        for arg in args {
-            self.header(b'$', arg.len());
-            self.bytes.extend_from_slice(arg);
-            self.bytes.extend_from_slice(b"\r\n");
-        }
+        write_header(&mut self.bytes, b'*', args.len() + count);
+        args.iter().for_each(|arg| write_bulk(&mut self.bytes, arg));
         self.bytes.extend_from_slice(encoded);
         self.commands += 1;
     }
@@ -35,12 +33,5 @@ impl Pipeline {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.commands = 0;
-    }
-
-    fn header(&mut self, kind: u8, len: usize) {
-        self.bytes.push(kind);
-        self.bytes
-            .extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
-        self.bytes.extend_from_slice(b"\r\n");
     }
 }

@@ -12,10 +12,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 
 use super::socket_file::SocketFile;
-use super::{Error, Shared, connection};
+use super::{Error, OpenSite, Shared, connection};
 use crate::command::Peer;
 use crate::config::Settings;
-use crate::http::Site;
 use crate::tls::Acceptor;
 
 /// Accepting fails at once, again and again, while the process is out of file descriptors.
@@ -54,7 +53,7 @@ impl Listeners {
     }
 
     /// Accepts clients until the result is dropped.
-    pub fn accept(self, shared: &Arc<Shared>) -> JoinSet<()> {
+    pub fn accept(self, shared: &Arc<Shared>, open_site: OpenSite) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
         let plain = self.plain.into_iter().map(|listener| (listener, None));
         let secure = (self.secure.into_iter())
@@ -72,11 +71,11 @@ impl Listeners {
             };
             tasks.spawn(accept_tcp(listener, purpose, self.keepalive_s, serve));
         }
-        let site = Arc::new(Site::new(shared.clone(), self.tls.clone()));
+        let site = open_site(shared.clone(), self.tls.clone());
         for listener in self.http {
             let purpose = if self.tls.is_some() { "HTTPS" } else { "HTTP" };
             let site = site.clone();
-            let serve = move |socket, peer| _ = tokio::spawn(site.clone().serve(socket, peer));
+            let serve = move |socket, peer| site(socket, peer);
             tasks.spawn(accept_tcp(listener, purpose, self.keepalive_s, serve));
         }
         if let Some(file) = self.unix {

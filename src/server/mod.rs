@@ -16,12 +16,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpStream;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::command::{Broker, Services, StartError};
+use crate::command::{Broker, Peer, Services, StartError};
 use crate::config::Settings;
 use crate::engine::{self, Maintenance};
 use crate::log::{self, OsDisk};
+use crate::tls::Acceptor;
 use listen::Listeners;
 
 /// The log target of an error that ends the process, and is also printed on standard error.
@@ -32,6 +34,10 @@ const MAINTENANCE_NICENESS: i32 = 10;
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
 /// Timers follow the wall clock, which can jump while the task sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// Takes each connection to the HTTP port, and must not block.
+pub type Site = Arc<dyn Fn(TcpStream, Peer) + Send + Sync>;
+pub type OpenSite = fn(Arc<Shared>, Option<Acceptor>) -> Site;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,7 +54,7 @@ pub enum Error {
 }
 
 /// Serves until SIGTERM, SIGINT or SHUTDOWN.
-pub fn run(settings: Settings) -> Result<(), Error> {
+pub fn run(settings: Settings, open_site: OpenSite) -> Result<(), Error> {
     raise_descriptor_limit();
     let mut runtime = match settings.io_threads {
         1 => tokio::runtime::Builder::new_current_thread(),
@@ -60,12 +66,12 @@ pub fn run(settings: Settings) -> Result<(), Error> {
         .global_queue_interval(2)
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(serve(Services::new(settings)?));
+    let outcome = runtime.block_on(serve(Services::new(settings)?, open_site));
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(services: Services) -> Result<(), Error> {
+async fn serve(services: Services, open_site: OpenSite) -> Result<(), Error> {
     let (mut terminate, mut interrupt) = (
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
@@ -82,7 +88,7 @@ async fn serve(services: Services) -> Result<(), Error> {
     let committer = tokio::spawn(commit::run(shared.clone()));
     tokio::spawn(commit::sync_every_second(shared.clone()));
     tokio::spawn(run_timers(shared.clone()));
-    let mut accepting = listeners.accept(&shared);
+    let mut accepting = listeners.accept(&shared, open_site);
 
     tokio::select! {
         _ = terminate.recv() => {}

@@ -5,7 +5,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::{fs, thread};
 
-use super::{TINY_SEGMENTS, assert_says, fixture_files, flip_text, read_files, stopped_with, tool};
+use super::{
+    TINY_SEGMENTS, assert_says, fixture_files, flip_text, read_files, stopped_with, tool,
+    write_files,
+};
 use crate::support::{Server, wait_until};
 
 #[track_caller]
@@ -108,6 +111,25 @@ fn backup_does_not_overwrite_other_data_or_a_copy_that_is_further_on() {
     fs::remove_dir_all(server.dir()).unwrap();
     server.restart();
     refuses(&server.dir(), copy.path(), "is further on");
+
+    // All of this history lies after the first checkpoint.
+    let copy = tempfile::tempdir().unwrap();
+    server.client().run("XADD s * item first");
+    server.terminate();
+    let older = read_files(&server.dir());
+    server.restart();
+    server.client().run("XADD s * item second");
+    back_up(&server.dir(), copy.path());
+    server.kill();
+    write_files(&server.dir(), &older);
+    refuses(&server.dir(), copy.path(), "is further on");
+
+    fs::remove_dir_all(server.dir()).unwrap();
+    server.restart();
+    refuses(&server.dir(), copy.path(), "is further on");
+    let mut client = server.client();
+    (0..20).for_each(|_| _ = client.run("XADD other * a b"));
+    refuses(&server.dir(), copy.path(), "no longer holds");
 }
 
 #[test]

@@ -49,13 +49,16 @@ fn scratch() -> tempfile::TempDir {
         .unwrap()
 }
 
-/// Makes `dir` hold these files and nothing else.
+/// Makes `dir` hold these files and nothing else. A name that ends in `/` is a folder.
 fn write_files(dir: &Path, files: &Files) {
     fs::create_dir_all(dir).unwrap();
     fs::remove_dir_all(dir).unwrap();
     fs::create_dir(dir).unwrap();
     for (name, bytes) in files {
-        fs::write(dir.join(name), bytes).unwrap();
+        match name.ends_with('/') {
+            true => fs::create_dir(dir.join(name)).unwrap(),
+            false => fs::write(dir.join(name), bytes).unwrap(),
+        }
     }
 }
 
