@@ -142,6 +142,7 @@ fn a_script_is_stopped_at_the_time_limit_whatever_it_catches() {
         "local function spin() while true do end end while true do pcall(spin) end",
         "local function spin() while true do end end xpcall(spin, spin) return 1",
         "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+        "table.sort({1, 2}, function() while true do end end)",
         "return string.rep('a', 200):find(string.rep('.-', 20) .. 'b')",
         "local t = {} for i = 1, 60 do t = {t, t} end return t",
     ] {
@@ -177,6 +178,25 @@ fn a_script_is_stopped_at_the_memory_limit() {
     assert!(reply.error().contains("script-memory-limit"), "{reply}");
     assert_fails(&mut client, "x = 1", "readonly");
     assert_eq!(eval(&mut client, "return #string.rep('x', 1e5)"), "100000");
+}
+
+#[test]
+fn a_cached_script_keeps_nothing_from_its_runs() {
+    let server = Server::start();
+    let mut client = server.client();
+    let source = "local s = string.rep('x', 2e7) local function len() return #s end return len()";
+    assert_eq!(eval(&mut client, source), "20000000");
+    assert_eq!(eval(&mut client, "return gcinfo() < 10000"), "1");
+}
+
+#[test]
+fn json_numbers_are_read_exactly() {
+    let server = Server::start();
+    let source = "for i = 1, 1000 do
+        local text = string.format('%.17g', i / 7.13 + i * 1e5)
+        if cjson.decode(text) ~= tonumber(text) then return text end
+    end";
+    assert_eq!(eval(&mut server.client(), source), "$-1");
 }
 
 #[test]
@@ -295,6 +315,7 @@ return {err='x'}
 return {redis.sha1hex('a'), redis.sha1hex(1), redis.sha1hex({})}
 return redis.sha1hex()
 redis.log(1)
+return {collectgarbage(), collectgarbage('collect'), collectgarbage('count') > 0}
 redis.log(9, 'x')
 return {redis.replicate_commands(), redis.LOG_WARNING}
 local t = {0.1, 1e15, 2^62, 2^63, 1e21, 1e-5, 1e-7, 1/3, 1.5e300, 12345.6789012, 1.25e-6, 0.00123456789} for i, n in ipairs(t) do t[i] = redis.call('echo', n) end return t

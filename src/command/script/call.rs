@@ -73,7 +73,7 @@ impl<'a, 'cx> Caller<'a, 'cx> {
         writer.write(result, 0)
     }
 
-    fn fill(&self, request: &mut OwnedRequest, stack: &Stack) -> Outcome {
+    fn fill(&self, request: &mut OwnedRequest, stack: &mut Stack) -> Outcome {
         let values = stack.values();
         if values.len() == 0 {
             return Err(Failure::new(

@@ -12,9 +12,9 @@ use crate::command::{Args, Failure, Outcome};
 use crate::resp::Protocol;
 
 /// Nothing here reaches a file, loads code or changes an environment.
-const GLOBALS: &str = "_VERSION assert bit32 collectgarbage coroutine error gcinfo getmetatable \
-    ipairs math next pairs rawequal rawget rawset select setmetatable string table tonumber \
-    tostring type unpack utf8 xpcall";
+const GLOBALS: &str = "_VERSION assert bit32 coroutine error gcinfo getmetatable ipairs math next \
+    pairs rawequal rawget rawset select setmetatable string table tonumber tostring type unpack \
+    utf8 xpcall";
 
 const CONSTANTS: [(&str, u8); 4] = [
     ("LOG_DEBUG", 0),
@@ -62,11 +62,18 @@ local env = ...
 local debug_info = debug.info
 
 local function plain_error(failure)
-    if type(failure) == "table" and type(failure.err) == "string" then return failure.err end
+    if type(failure) == "table" and type(rawget(failure, "err")) == "string" then
+        return failure.err
+    end
     return failure
 end
 function env.pcall(body, ...)
     return xpcall(body, plain_error, ...)
+end
+
+-- All scripts share the collector, so none may steer it.
+function env.collectgarbage(option)
+    return if option == "count" then gcinfo() else 0
 end
 
 setmetatable(env, table.freeze({__index = function(_, name)
@@ -187,8 +194,9 @@ fn raise_text(stack: &mut Stack, failure: Failure) -> Raised {
     Raised
 }
 
-fn only_argument(stack: &Stack) -> Option<Value<'_>> {
-    stack.values().next().filter(|_| stack.len() == 1)
+fn only_argument(stack: &mut Stack) -> Option<Value<'_>> {
+    let mut values = stack.values();
+    values.next().filter(|_| values.len() == 0)
 }
 
 const BAD_ARGUMENTS: &[u8] = b"ERR wrong number or type of arguments";
@@ -209,7 +217,8 @@ fn error_reply(stack: &mut Stack, _: &mut Caller) -> Result<(), Raised> {
         _ => BAD_ARGUMENTS,
     };
     let code: &[u8] = if text.contains(&b' ') { b"" } else { b"ERR " };
-    stack.push_tagged_text("err", &[code, text].concat());
+    let text = [code, text].concat();
+    stack.push_tagged_text("err", &text);
     Ok(())
 }
 
@@ -250,7 +259,7 @@ fn log(stack: &mut Stack) -> Outcome {
     Ok(())
 }
 
-fn json_argument<'a>(stack: &'a Stack, function: &str) -> Outcome<Value<'a>> {
+fn json_argument<'a>(stack: &'a mut Stack, function: &str) -> Outcome<Value<'a>> {
     only_argument(stack).ok_or_else(|| bad_json_argument(function, "expected 1 argument"))
 }
 

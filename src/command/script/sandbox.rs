@@ -23,8 +23,10 @@ const MAX_SOURCE_BYTES: usize = 1 << 20;
 /// A run that grows the heap by more has its garbage collected at once.
 const TOLERATED_GARBAGE_BYTES: usize = 8 << 20;
 
-/// Otherwise Luau would use its own `pcall` inside a coroutine, and not Redis's.
-const PREFIX: &[u8] = b"local pcall = pcall;";
+/// Turns off two of Luau's optimisations. It would use its own `pcall` inside a coroutine, and not
+/// Redis's. And unless it sees `setfenv`, it keeps the closures of a script's first run for the next,
+/// with all that they hold.
+const PREFIX: &[u8] = b"local pcall = pcall; if false then setfenv() end;";
 
 pub struct Sandbox {
     compiler: Compiler,
@@ -143,7 +145,8 @@ impl Script {
         let caller = RefCell::new(Caller::new(cx, budget, access));
         let outcome = stack::enter(lua, &caller, |stack| {
             library.run(stack, &self.function, args, key_count);
-            let mut results = stack.values().skip(stack.len() - 3);
+            let below = stack.len() - 3;
+            let mut results = stack.values().skip(below);
             match [(); 3].map(|()| results.next().unwrap_or(Value::Nil)) {
                 [Value::Boolean(true), result, _] => caller.borrow_mut().answer(result),
                 [_, error, line] => Err(self.failure(error, line)),

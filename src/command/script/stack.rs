@@ -8,8 +8,8 @@
 //!   destructors. Nothing there may catch a panic.
 //! - Luau grows the stack for each push. Indexes and types are checked here before use.
 //! - A [`Value`] borrows a slot, which keeps its string or table alive, and Luau never moves one.
-//!   Reading pops only what it pushed, and neither runs code nor collects garbage. All else takes
-//!   `&mut Stack`, so it cannot happen while a value is borrowed.
+//!   Reading a table pops only what it pushed, and neither runs code nor collects garbage. All else
+//!   takes `&mut Stack`, so it cannot happen while a value is borrowed.
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
@@ -116,8 +116,9 @@ impl Stack {
 
     /// From the bottom up. In a host function these are its arguments.
     #[inline]
-    pub fn values(&self) -> impl ExactSizeIterator<Item = Value<'_>> {
-        (0..self.len() as c_int).map(|below| unsafe { self.read(below + 1) })
+    pub fn values(&mut self) -> impl ExactSizeIterator<Item = Value<'_>> {
+        let stack = &*self;
+        (0..stack.len() as c_int).map(|below| unsafe { stack.read(below + 1) })
     }
 
     /// There must be a value at `index`, counting from one, for as long as the result lives.
