@@ -11,7 +11,9 @@ use super::policy::PolicyRules;
 use super::pubsub::Topics;
 use super::reply::TURN_BYTES;
 use super::script::Scripts;
-use super::{ClientKey, Context, Mailbox, Peer, Reply, Stats, Store, dispatch, table, transaction};
+use super::{
+    ClientKey, Context, Mailbox, Peer, Reply, Stats, Store, dispatch, prefetch, table, transaction,
+};
 use crate::acl::Users;
 use crate::config::{self, Settings};
 use crate::engine::Engine;
@@ -181,7 +183,7 @@ impl Broker {
         reply.protocol = client.protocol;
         client.active_ms = milliseconds(began);
         self.services.stats.sample(client.active_ms);
-        loop {
+        for served in 0.. {
             if client.is_closing || self.services.is_stopping {
                 return Flow::Closing;
             } else if let Some(blocked) = &client.blocked {
@@ -194,7 +196,12 @@ impl Broker {
             }
             self.serve_woken();
             if now.abs_diff(began) > TURN_TIME || reply.held_bytes() > TURN_BYTES {
-                return Flow::HasMore;
+                break;
+            }
+            if served % prefetch::REQUESTS == 1
+                && let Some(last) = client.last_command
+            {
+                prefetch::look_ahead(self.engine.state().database(client.db), last, requests);
             }
             if client.subscriptions.total() > 0 {
                 client.mailbox.move_pushes(reply);
@@ -213,6 +220,7 @@ impl Broker {
             };
             now = self.in_context(client, reply, now, |cx| dispatch::handle(cx, request, now));
         }
+        Flow::HasMore
     }
 
     /// Runs `f` as one unit of the log.

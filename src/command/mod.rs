@@ -19,6 +19,7 @@ mod failure;
 mod keys;
 mod listing;
 mod policy;
+mod prefetch;
 mod pubsub;
 mod render;
 mod reply;

@@ -12,6 +12,7 @@ const FIRST_BUFFER_BYTES: usize = 2 << 10;
 const BUSY_BUFFER_BYTES: usize = 256 << 10;
 const MAX_INLINE_BYTES: usize = 64 << 10;
 const MAX_WORDS: usize = 10_000_000;
+const PEEKED_WORDS: usize = 8;
 const MAX_LENGTH_DIGITS: usize = 19;
 const UNAUTHENTICATED_UNREAD_BYTES: usize = 1 << 20;
 const UNAUTHENTICATED_WORDS: usize = 10;
@@ -141,6 +142,29 @@ impl RequestReader {
             bytes: &input[..len],
             spans: &self.spans,
         }))
+    }
+
+    /// The first words of the small requests that come next and have arrived whole.
+    pub fn peek<const WORDS: usize>(&self) -> impl Iterator<Item = [&[u8]; WORDS]> {
+        let limits = Limits {
+            word_bytes: MAX_INLINE_BYTES,
+            is_authenticated: true,
+        };
+        let mut input = &self.buffer[self.start..self.end];
+        std::iter::from_fn(move || {
+            let header = input.starts_with(b"*").then(|| length(input));
+            let (count, mut at) = header???;
+            let mut words = [&[][..]; WORDS];
+            for index in 0..usize::try_from(count).ok().filter(|&n| n <= PEEKED_WORDS)? {
+                let (start, end) = bulk(input, at, limits).ok()??;
+                if let Some(word) = words.get_mut(index) {
+                    *word = &input[start as usize..end as usize];
+                }
+                at = end as usize + 2;
+            }
+            input = &input[at..];
+            Some(words)
+        })
     }
 
     #[inline]
@@ -295,6 +319,19 @@ mod tests {
                 input.extend(bytes);
             }
             assert_eq!(frame(&input, || 1 << rng.u8(..14)), Ok(requests));
+        }
+    }
+
+    #[test]
+    fn peeking_stops_at_a_request_that_is_not_whole() {
+        let input = b"*1\r\n$1\r\na\r\n*3\r\n$1\r\nb\r\n$1\r\nc\r\n$1\r\nd\r\n";
+        let requests: [[&[u8]; 2]; 2] = [[b"a", b""], [b"b", b"c"]];
+        for len in 0..=input.len() {
+            let mut reader = RequestReader::default();
+            reader.room()[..len].copy_from_slice(&input[..len]);
+            reader.filled(len);
+            let whole = usize::from(len >= 11) + usize::from(len == input.len());
+            assert_eq!(reader.peek().collect::<Vec<_>>(), requests[..whole]);
         }
     }
 

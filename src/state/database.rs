@@ -120,6 +120,14 @@ impl Database {
         self.slots.get(self.slot_of(key)?)
     }
 
+    /// Most likely what [`Self::get`] would find, without reading the object to make sure.
+    #[inline]
+    pub fn guess(&self, key: &[u8]) -> Option<&Object> {
+        let hash = self.short_hash(key);
+        let found = self.by_name.find(widen(hash), |&(_, other)| other == hash);
+        self.slots.get(found?.0)
+    }
+
     /// Objects in slot order, each with its cursor.
     pub fn scan(&self, cursor: u32) -> impl Iterator<Item = (u32, &Object)> {
         self.slots.iter_from(cursor)
