@@ -85,37 +85,53 @@ impl Run {
                 .min(self.ordinals.end)
                 .saturating_sub(self.ordinals.start)) as usize);
         }
-        self.partition_point(segment, |locator| locator.ordinal() < ordinal)
+        let guess = self.interpolate(self.ordinals.clone(), ordinal);
+        self.partition_point(segment, guess, |locator| locator.ordinal() < ordinal)
     }
 
     /// The first ordinal whose ID is not lower, or the run's end.
     pub(super) fn seek(&self, segment: &Segment, id: EntryId) -> Result<u64, Damage> {
-        let at = self.partition_point(segment, |locator| EntryId::of(locator) < id)?;
-        let found = self.slice(segment, at..self.stored().min(at + 1))?.first();
-        Ok(found.map_or(self.ordinals.end, Locator::ordinal))
+        let last = self.get(segment, self.stored().saturating_sub(1))?;
+        let last_ms = last.map_or(0, |last| EntryId::of(last).ms);
+        let guess = self.interpolate(self.first_id.ms..last_ms, id.ms);
+        let at = self.partition_point(segment, guess, |locator| EntryId::of(locator) < id)?;
+        Ok((self.get(segment, at)?).map_or(self.ordinals.end, Locator::ordinal))
     }
 
-    /// Bisects one locator at a time, so that only the index pages on the way are read and checked.
+    #[inline]
+    fn get<'a>(&'a self, segment: &'a Segment, at: usize) -> Result<Option<&'a Locator>, Damage> {
+        Ok(self.slice(segment, at..self.stored().min(at + 1))?.first())
+    }
+
+    /// Where a value would lie, if the run's values were spread evenly over `all`.
+    fn interpolate(&self, all: Range<u64>, value: u64) -> usize {
+        let share =
+            value.saturating_sub(all.start) as f64 / all.end.saturating_sub(all.start) as f64;
+        (share.min(1.0) * self.stored().saturating_sub(1) as f64) as usize
+    }
+
+    /// Moves out from the guess in growing strides, and then bisects. Only the index pages on the
+    /// way are read and checked, and a good guess makes them few.
     fn partition_point(
         &self,
         segment: &Segment,
+        mut guess: usize,
         is_before: impl Fn(&Locator) -> bool,
     ) -> Result<usize, Damage> {
-        const ONE_PAGE: usize = 128;
-        let (mut low, mut high) = (0, self.stored());
-        while high - low > ONE_PAGE {
-            let middle = low + (high - low) / 2;
-            if self
-                .slice(segment, middle..middle + 1)?
-                .iter()
-                .all(&is_before)
-            {
-                low = middle + 1;
+        let (mut left, mut stride) = (0..self.stored(), 1usize);
+        while !left.is_empty() {
+            let at = match left.contains(&guess) {
+                true => guess,
+                false => left.start.midpoint(left.end),
+            };
+            if self.get(segment, at)?.is_some_and(&is_before) {
+                (left.start, guess) = (at + 1, at.saturating_add(stride));
             } else {
-                high = middle;
+                (left.end, guess) = (at, at.checked_sub(stride).unwrap_or(usize::MAX));
             }
+            stride = stride.saturating_mul(16);
         }
-        Ok(low + self.slice(segment, low..high)?.partition_point(is_before))
+        Ok(left.start)
     }
 
     /// Takes in the next run, if its locators follow on in the same index.
