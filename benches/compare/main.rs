@@ -33,6 +33,7 @@ fn main() -> ExitCode {
     let outcome = process::raise_open_file_limit().and_then(|()| match options.suite {
         Suite::Core => suites::core::run(&options),
         Suite::Scale => suites::scale::run(&options),
+        Suite::Tools => suites::tools::run(&options),
         Suite::Wide => suites::wide::run(&options),
     });
     match outcome {

@@ -18,14 +18,14 @@ pub struct Options {
     pub suite: Suite,
     /// Run only the rows (for `scale`, the scenarios) whose name contains one of these
     filters: Vec<String>,
-    /// Runs of each row on each server; the median is reported [default: core 3, wide 2]
+    /// Runs of each row on each server; the median is reported [default: 3, wide 2]
     #[arg(long, default_value = "3", hide_default_value = true)]
     #[arg(default_value_if("suite", "wide", "2"))]
     pub rounds: NonZeroUsize,
     /// Length of one timing [default: core 1, scale 2, wide 0.3]
     #[arg(long, value_parser = parse_seconds)]
     seconds: Option<Duration>,
-    /// Servers to run [default: core all, wide millrace,redis]
+    /// Servers to run [default: core all, otherwise millrace,redis]
     #[arg(long, value_enum, value_delimiter = ',')]
     pub peers: Vec<Peer>,
     /// Extra flags for Millrace, such as "--io-threads 2"
@@ -40,8 +40,14 @@ pub struct Options {
     /// Write a bar chart of the ratios to this SVG file (core)
     #[arg(long)]
     pub chart: Option<PathBuf>,
-    /// Backlog sizes in millions of entries, such as 14,100 (scale)
-    #[arg(long, value_delimiter = ',', default_value = "14")]
+    /// Backlog sizes in millions of entries, such as 14,100 [default: scale 14, tools 2]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "14",
+        hide_default_value = true
+    )]
+    #[arg(default_value_if("suite", "tools", "2"))]
     pub millions: Vec<NonZeroU64>,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
@@ -56,6 +62,8 @@ pub enum Suite {
     Scale,
     /// Short timings of many commands and features
     Wide,
+    /// `millrace check`, `backup` and `copy`, at each backlog size and a tenth of it
+    Tools,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -82,7 +90,7 @@ impl Options {
 
     pub fn duration(&self) -> Duration {
         self.seconds.unwrap_or(match self.suite {
-            Suite::Core => Duration::from_secs(1),
+            Suite::Core | Suite::Tools => Duration::from_secs(1),
             Suite::Scale => Duration::from_secs(2),
             Suite::Wide => Duration::from_millis(300),
         })

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{Advice, fadvise};
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -23,10 +25,12 @@ pub fn cpu_seconds(pid: u32) -> Result<f64> {
 
 /// RssAnon: resident memory that no file backs.
 pub fn heap_bytes(pid: u32) -> Result<f64> {
+    status_bytes(pid, "RssAnon:")
+}
+
+fn status_bytes(pid: u32, field: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:"));
+    let line = status.lines().find_map(|line| line.strip_prefix(field));
     let kibibytes = line
         .ok_or("the server has exited")?
         .trim_end_matches("kB")
@@ -86,6 +90,38 @@ pub fn output_of(command: &mut Command) -> Result<String> {
         .into());
     }
     Ok(String::from_utf8(output.stdout)?)
+}
+
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub seconds: f64,
+    pub peak_bytes: f64,
+}
+
+/// Runs a tool that must succeed, and looks at its peak resident memory each millisecond.
+pub fn cost_of(command: &mut Command) -> Result<Cost> {
+    let log = tempfile::NamedTempFile::new()?;
+    let output = log.as_file();
+    command
+        .stdout(output.try_clone()?)
+        .stderr(output.try_clone()?);
+    let (start, mut peak_bytes) = (Instant::now(), 0.0);
+    let mut child = command.spawn()?;
+    loop {
+        peak_bytes = status_bytes(child.id(), "VmHWM:").unwrap_or(peak_bytes);
+        match child.try_wait()? {
+            None => sleep(Duration::from_millis(1)),
+            Some(status) if status.success() => break,
+            Some(status) => {
+                return Err(format!("{status}: {}", fs::read_to_string(&log)?.trim()).into());
+            }
+        }
+    }
+    let seconds = start.elapsed().as_secs_f64();
+    Ok(Cost {
+        seconds,
+        peak_bytes,
+    })
 }
 
 /// A memory cgroup below our own, removed on drop. The limit counts the page cache too.

@@ -60,7 +60,7 @@ impl Peer {
 pub struct Server {
     pub port: u16,
     pub pid: u32,
-    peer: Peer,
+    pub peer: Peer,
     flags: Vec<String>,
     preload: Option<PathBuf>,
     child: Option<Child>,

@@ -2,5 +2,6 @@
 
 pub mod core;
 pub mod scale;
+pub mod tools;
 pub mod wide;
 mod wide_rows;
