@@ -98,7 +98,7 @@ impl Services {
 
 /// The time since the Unix epoch.
 #[inline]
-pub(super) fn wall_clock() -> Duration {
+pub fn wall_clock() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
@@ -253,6 +253,6 @@ impl Broker {
 }
 
 #[inline]
-pub(super) fn milliseconds(time: Duration) -> u64 {
+pub fn milliseconds(time: Duration) -> u64 {
     time.as_secs() * 1000 + u64::from(time.subsec_millis())
 }

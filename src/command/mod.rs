@@ -32,7 +32,7 @@ mod timers;
 mod transaction;
 
 pub use auth::may_run;
-pub use broker::{Broker, Flow, Refusal, Services, StartError};
+pub use broker::{Broker, Flow, Refusal, Services, StartError, milliseconds, wall_clock};
 pub use client::{ClientKey, Mail, Mailbox, Peer};
 pub use policy::options::{Policy, Shown};
 pub use reply::Reply;

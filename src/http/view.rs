@@ -1,7 +1,7 @@
 //! The broker at one moment, as one user may see it, for reading without the lock.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::Deserialize;
 use tokio::sync::Semaphore;
@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use super::access::Visitor;
 use super::figures::ServerFigures;
 use super::{Error, text};
-use crate::command::Broker;
+use crate::command::{Broker, milliseconds, wall_clock};
 use crate::log::{Position, Segments};
 use crate::server::Shared;
 use crate::state::Snapshot;
@@ -47,7 +47,7 @@ impl Viewer {
             let view = View {
                 snapshot: engine.state().snapshot(),
                 segments: engine.segments().clone(),
-                now_ms: (SystemTime::UNIX_EPOCH.elapsed()).map_or(0, |now| now.as_millis() as u64),
+                now_ms: milliseconds(wall_clock()),
                 server: may_see_server.then(|| ServerFigures::of(broker)),
                 visitor,
             };

@@ -1,6 +1,7 @@
 //! A [`Disk`] that cannot change anything, and so works on a read-only mount or snapshot.
 //!
-//! Its maps are copies, since a sector that cannot be read ends a process that has it mapped.
+//! A sector that cannot be read ends a process that has it mapped. So a file is read through before
+//! it is mapped, and if that fails, its map is a copy.
 
 use std::fs::{self, TryLockError};
 use std::io;
@@ -105,7 +106,10 @@ impl File for ReadOnlyFile {
     }
 
     fn map(&self, len: usize) -> io::Result<Map> {
-        Map::filled(len, |bytes| sectors::read(&self.0, bytes))
+        match sectors::is_readable(&self.0, len) {
+            true => self.0.map(len),
+            false => Map::filled(len, |bytes| sectors::read(&self.0, bytes)),
+        }
     }
 
     fn write_at(&self, _: &[u8], _: u64) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 /// The page cache fails a whole page for any sector of it.
 const PAGE_BYTES: usize = 4 << 10;
-const CHUNK_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: usize = 256 << 10;
 
 /// Fills `bytes` from the start of the file. Returns the stretches that are lost. They are zeros,
 /// like whatever lies past the file's end.
@@ -30,6 +30,21 @@ pub fn read(file: &impl FileExt, bytes: &mut [u8]) -> io::Result<Vec<Range<usize
         }
     }
     Ok(lost)
+}
+
+/// Reads the first `len` bytes, and so brings them into the page cache.
+pub fn is_readable(file: &impl FileExt, len: usize) -> bool {
+    let mut buffer = vec![0; CHUNK_BYTES.min(len)];
+    chunks(len).all(|chunk| {
+        let bytes = &mut buffer[..chunk.len()];
+        file.read_exact_at(bytes, chunk.start as u64).is_ok()
+    })
+}
+
+/// Cuts a file into stretches that stay in the processor's cache.
+pub fn chunks(len: usize) -> impl Iterator<Item = Range<usize>> {
+    let starts = (0..len).step_by(CHUNK_BYTES);
+    starts.map(move |start| start..len.min(start + CHUNK_BYTES))
 }
 
 /// What devices give for a bad sector, and file systems for a failed checksum.
@@ -72,6 +87,8 @@ mod tests {
         assert_eq!(lost, expected);
         let is_kept = |at| !lost.iter().any(|stretch| stretch.contains(&at));
         assert!((0..bytes.len()).all(|at| bytes[at] == u8::from(is_kept(at))));
+        assert!(is_readable(&Scratched(&[600], libc::EIO), page(600)));
+        assert!(!is_readable(&Scratched(&[600], libc::EIO), page(600) + 1));
         assert!(read(&Scratched(&[3], libc::ENOMEM), &mut bytes).is_err());
     }
 }

@@ -164,13 +164,14 @@ impl Backup<'_> {
             // An earlier round may have staged it while it was still open.
             return self.staging.remove(name);
         }
-        let bytes = original.read()?;
-        let intact = Prefix::of(original, &bytes, name)?;
-        if !intact.is_ended {
-            return Err(original.handle.damage(intact.len));
+        let copy = self.staging.create(name)?;
+        original.copy_to(&copy, len)?;
+        self.copied.bytes += len as u64;
+        // Sealing checks every frame.
+        match Segment::seal(&self.staging, id, len) {
+            Err(Error::Damaged(damage)) => Err(original.handle.damage(damage.offset as usize)),
+            sealed => sealed.and_then(|_| copy.sync()),
         }
-        self.write(name, &bytes[..intact.len], 0)?;
-        Segment::seal(&self.staging, id, len).map(drop)
     }
 
     /// Rebuilds the index if need be. Nothing is mapped that has not just been read.

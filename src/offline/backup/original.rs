@@ -1,8 +1,8 @@
 //! Reads files that a broker may be writing, shortening or deleting.
 
-use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use crate::engine::checkpoint::{ItemReader, Manifest};
 use crate::log::frame::{self, Frame, Kind};
@@ -40,6 +40,21 @@ impl Original {
             Some(lost) => Err(self.handle.damage(lost.start)),
             None => Ok(bytes),
         }
+    }
+
+    pub fn copy_to(&self, copy: &Handle, len: usize) -> Result<(), Error> {
+        let mut buffer = Vec::new();
+        sectors::chunks(len).try_for_each(|chunk| {
+            buffer.resize(chunk.len(), 0);
+            match self.file.read_exact_at(&mut buffer, chunk.start as u64) {
+                Ok(()) => copy.write_at(&buffer, chunk.start),
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    Err(self.handle.cut_short(self.handle.size()?))
+                }
+                // The slower read names a lost sector.
+                Err(error) => self.read().and(Err(failed("read", &self.path)(error))),
+            }
+        })
     }
 
     pub fn sample(&self, offset: usize) -> Option<[u8; header::LEN]> {
