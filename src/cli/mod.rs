@@ -11,9 +11,10 @@ mod repair;
 mod serve;
 mod settings;
 
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use indicatif::style::TemplateError;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -55,7 +56,7 @@ enum Command {
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command {
-        None => serve::run(&cli.settings),
+        None => refuse_misspelled_command(&cli.settings).and_then(|()| serve::run(&cli.settings)),
         Some(Command::Ping(args)) => ping::run(&args),
         Some(Command::Copy(args)) => copy::run(args),
         Some(Command::Check(args)) => check::run(&args),
@@ -68,6 +69,21 @@ pub fn run() -> ExitCode {
             eprintln!("error: {error}");
             ExitCode::FAILURE
         }
+    }
+}
+
+/// Any first word passes for the configuration file, so clap suggests nothing.
+fn refuse_misspelled_command(args: &SettingsArgs) -> Outcome {
+    let Some(word) = args.words.first().filter(|word| !Path::new(word).exists()) else {
+        return Ok(());
+    };
+    let cli = Cli::command();
+    let mut names = cli.get_subcommands().map(clap::Command::get_name);
+    match names.find(|name| strsim::damerau_levenshtein(word, name) == 1) {
+        Some(name) => {
+            Err(format!("there is no command or file {word}; did you mean {name}?").into())
+        }
+        None => Ok(()),
     }
 }
 

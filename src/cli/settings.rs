@@ -13,7 +13,7 @@ pub(super) struct SettingsArgs {
         trailing_var_arg = true,
         allow_hyphen_values = true
     )]
-    words: Vec<String>,
+    pub words: Vec<String>,
 }
 
 impl SettingsArgs {

@@ -358,3 +358,11 @@ fn check_and_repair_refuse_a_running_broker_and_a_wrong_path() {
     }
     assert!(!absent.exists());
 }
+
+#[test]
+fn a_misspelled_tool_is_not_taken_for_a_configuration_file() {
+    let home = tempfile::tempdir().unwrap();
+    let (is_done, output) = tool(&["chek"], &[home.path()], "");
+    assert!(!is_done);
+    assert_says(&output, "did you mean check?");
+}
