@@ -7,7 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::tree::Keyed;
-use super::{Entries, GroupPolicy, Lanes, MAX_SIZE, Owner, Pending, PendingList};
+use super::{
+    Entries, GroupPolicy, Lanes, MAX_SIZE, Owner, PENDING_HEAP_BYTES, Pending, PendingList,
+};
 use crate::log::{Damage, Segments};
 use crate::state::{EntryId, GroupChange, Name};
 
@@ -123,7 +125,8 @@ impl Group {
     }
 
     pub(super) fn heap_bytes(&self) -> u64 {
-        (self.unshared_bytes() + self.consumer_name_bytes) as u64 + self.pending.len() * 42
+        (self.unshared_bytes() + self.consumer_name_bytes) as u64
+            + self.pending.len() * PENDING_HEAP_BYTES
     }
 
     /// What a change copies while a snapshot holds the group.

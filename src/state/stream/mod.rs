@@ -36,6 +36,8 @@ use super::{Change, EntryId, Footprint, GroupChange, Name, Place, StreamChange, 
 /// More bytes or things than a stream can hold at once, and more than can ever pass through it.
 const MAX_SIZE: u64 = 1 << 50;
 pub(super) const MAX_TOTAL: u64 = 1 << 63;
+/// What an entry of a pending list takes, with its share of the tree.
+const PENDING_HEAP_BYTES: u64 = 42;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Stream {
@@ -129,7 +131,7 @@ impl Stream {
         } + self.entries.footprint(key_len);
         self.schedule.as_ref().map_or(own, |schedule| {
             let queue = Footprint {
-                heap_bytes: schedule.messages.len() * 42,
+                heap_bytes: schedule.messages.len() * PENDING_HEAP_BYTES,
                 disk_bytes: 0,
             };
             own + queue + schedule.messages.footprint(key_len)
