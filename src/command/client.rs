@@ -20,6 +20,7 @@ use crate::resp::Protocol;
 
 /// From this length on, all who are pushed the same bytes share one copy.
 const SHARED_PUSH_BYTES: usize = 256;
+const MAX_EXPECTED_PUSH_BYTES: usize = 64 << 10;
 
 /// The other end of a connection.
 pub struct Peer {
@@ -189,6 +190,8 @@ pub struct Mailbox {
     inner: Mutex<(Mail, Option<Waker>)>,
     /// What the connection has collected or answered, and its socket has not taken yet.
     unsent_bytes: AtomicUsize,
+    /// The length of the pushes that it last collected. The next get this much room at once.
+    expected_push_bytes: AtomicUsize,
     received_bytes: AtomicU64,
     sent_bytes: AtomicU64,
 }
@@ -207,7 +210,11 @@ impl Mailbox {
     /// with more than `limit_bytes` waiting for it is dismissed instead, and this returns false.
     pub fn push(&self, parts: &[Arc<[u8]>], after: Position, limit_bytes: usize) -> bool {
         self.post(|mail| {
-            let pushes = mail.pushes.get_or_insert_default();
+            let pushes = mail.pushes.get_or_insert_with(|| {
+                let mut pushes = Reply::default();
+                pushes.bytes.reserve(self.expected_push_bytes.load(Relaxed));
+                pushes
+            });
             mail.is_dismissed |=
                 pushes.held_bytes() + self.unsent_bytes.load(Relaxed) > limit_bytes;
             if !mail.is_dismissed {
@@ -236,6 +243,10 @@ impl Mailbox {
     pub fn collect(&self, waker: &Waker) -> Mail {
         let mut inner = self.inner.lock();
         inner.1.get_or_insert_with(|| waker.clone());
+        if let Some(pushes) = &inner.0.pushes {
+            let bytes = pushes.bytes.len().min(MAX_EXPECTED_PUSH_BYTES);
+            self.expected_push_bytes.store(bytes, Relaxed);
+        }
         // A dismissal stays, so that nothing is pushed after a message has been dropped.
         let left = Mail {
             is_dismissed: inner.0.is_dismissed,

@@ -59,8 +59,10 @@ type Subscribers = BTreeMap<Box<[u8]>, BTreeSet<ClientKey>>;
 #[derive(Default)]
 pub struct Topics {
     subscribers: [Subscribers; 2],
-    /// The messages of the unit in progress. All who get one share its second part.
-    held: Vec<(ClientKey, [Arc<[u8]>; 2])>,
+    /// The messages of the unit in progress, as a head and a body that all its forms share.
+    messages: Vec<[Arc<[u8]>; 2]>,
+    /// Who gets which of them.
+    held: Vec<(ClientKey, usize)>,
 }
 
 impl Topics {
@@ -137,17 +139,23 @@ pub(super) fn publish(cx: &mut Context, channel: &[u8], payload: &[u8]) -> usize
                 dismiss(client);
                 continue;
             }
-            let (encoded, direct_head) = match client.protocol {
+            let (index, direct_head) = match client.protocol {
                 Protocol::Resp2 => (&mut resp2, &DIRECT_HEADS[0]),
                 Protocol::Resp3 => (&mut resp3, &DIRECT_HEADS[1]),
             };
-            let head = match pattern {
-                None => direct_head,
-                Some(_) => encoded.get_or_insert_with(|| encode_head(client.protocol, pattern)),
-            };
-            let body = body.get_or_insert_with(|| encode(Writer::default(), &[channel, payload]));
+            let index = *index.get_or_insert_with(|| {
+                let head = match pattern {
+                    None => direct_head.clone(),
+                    Some(_) => encode_head(client.protocol, pattern),
+                };
+                let body =
+                    body.get_or_insert_with(|| encode(Writer::default(), &[channel, payload]));
+                topics.messages.push([head, body.clone()]);
+                topics.messages.len() - 1
+            });
+            let [head, body] = &topics.messages[index];
             client.subscriptions.held_bytes += head.len() + body.len();
-            topics.held.push((key, [head.clone(), body.clone()]));
+            topics.held.push((key, index));
         }
     }
     receivers
@@ -179,16 +187,16 @@ fn post_held(cx: &mut Context) {
         ..
     } = cx.services;
     let after = cx.store.engine.log().head();
-    for (key, message) in topics.held.drain(..) {
+    let limit = settings.subscriber_buffer_limit;
+    for (key, index) in topics.held.drain(..) {
         let client = clients.get_mut(key).unwrap_or(cx.client);
         client.subscriptions.held_bytes = 0;
-        if !client
-            .mailbox
-            .push(&message, after, settings.subscriber_buffer_limit)
-        {
+        if !client.mailbox.push(&topics.messages[index], after, limit) {
             dismiss(client);
         }
     }
+    topics.messages.clear();
+    topics.messages.shrink_to(KEPT_MESSAGES);
     topics.held.shrink_to(KEPT_MESSAGES);
 }
 
