@@ -15,6 +15,8 @@ const WIDTH: usize = 32;
 #[derive(Clone)]
 pub struct Sequence<T> {
     len: usize,
+    /// A copy of the first item, so that a search need not go down to each child's leaf.
+    first: Option<T>,
     node: Arc<Node<T>>,
 }
 
@@ -24,22 +26,22 @@ enum Node<T> {
     Branch(Vec<Sequence<T>>),
 }
 
-impl<T> Default for Sequence<T> {
+impl<T: Clone> Node<T> {
+    fn first(&self) -> Option<T> {
+        match self {
+            Self::Leaf(items) => items.front().cloned(),
+            Self::Branch(children) => children.first()?.first.clone(),
+        }
+    }
+}
+
+impl<T: Clone> Default for Sequence<T> {
     fn default() -> Self {
         Self::of(Node::Leaf(VecDeque::new()))
     }
 }
 
 impl<T> Sequence<T> {
-    fn of(node: Node<T>) -> Self {
-        let len = match &node {
-            Node::Leaf(items) => items.len(),
-            Node::Branch(children) => total(children),
-        };
-        let node = Arc::new(node);
-        Self { len, node }
-    }
-
     pub fn len(&self) -> usize {
         self.len
     }
@@ -56,20 +58,13 @@ impl<T> Sequence<T> {
         }
     }
 
-    fn first(&self) -> Option<&T> {
-        match &*self.node {
-            Node::Leaf(items) => items.front(),
-            Node::Branch(children) => children.first()?.first(),
-        }
-    }
-
     /// How many items come before the first that `is_before` rejects, if they are sorted.
     pub fn partition_point(&self, is_before: &impl Fn(&T) -> bool) -> usize {
         match &*self.node {
             Node::Leaf(items) => items.partition_point(is_before),
             Node::Branch(children) => {
-                let index =
-                    children[1..].partition_point(|child| child.first().is_some_and(is_before));
+                let index = children[1..]
+                    .partition_point(|child| child.first.as_ref().is_some_and(is_before));
                 total(&children[..index]) + children[index].partition_point(is_before)
             }
         }
@@ -101,6 +96,15 @@ impl<T> Sequence<T> {
 }
 
 impl<T: Clone> Sequence<T> {
+    fn of(node: Node<T>) -> Self {
+        let len = match &node {
+            Node::Leaf(items) => items.len(),
+            Node::Branch(children) => total(children),
+        };
+        let (first, node) = (node.first(), Arc::new(node));
+        Self { len, first, node }
+    }
+
     pub fn insert(&mut self, rank: usize, item: T) {
         if let Some(later) = self.insert_below(rank.min(self.len), item) {
             *self = Self::of(Node::Branch(vec![self.clone(), later]));
@@ -111,6 +115,9 @@ impl<T: Clone> Sequence<T> {
     fn insert_below(&mut self, rank: usize, item: T) -> Option<Self> {
         let len = self.len;
         self.len += 1;
+        if rank == 0 {
+            self.first = Some(item.clone());
+        }
         let later = Self::of(match Arc::make_mut(&mut self.node) {
             Node::Leaf(items) => {
                 items.insert(rank, item);
@@ -140,7 +147,7 @@ impl<T: Clone> Sequence<T> {
     fn remove_below(&mut self, rank: usize) -> Option<T> {
         let len = self.len;
         self.len -= 1;
-        match Arc::make_mut(&mut self.node) {
+        let item = match Arc::make_mut(&mut self.node) {
             Node::Leaf(items) => items.remove(rank),
             Node::Branch(children) => {
                 let (index, rank) = locate(children, len, rank);
@@ -152,7 +159,11 @@ impl<T: Clone> Sequence<T> {
                 }
                 item
             }
+        };
+        if rank == 0 {
+            self.first = self.node.first();
         }
+        item
     }
 }
 
