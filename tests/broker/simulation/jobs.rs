@@ -23,7 +23,8 @@ pub struct Jobs {
 
 impl Jobs {
     /// Adds a job, and may finish or dead-letter the first. Returns the commands that do the same.
-    pub fn change(&mut self, rng: &mut Rng) -> Vec<String> {
+    /// Without room, a dead letter could be put off to a timer, which the model cannot follow.
+    pub fn change(&mut self, rng: &mut Rng, has_room: bool) -> Vec<String> {
         let set_up = SET_UP.into_iter().filter(|_| self.unfinished.end == 0);
         let mut commands: Vec<_> = set_up
             .chain(["XADD jobs 1-* k same", READ])
@@ -31,7 +32,7 @@ impl Jobs {
             .collect();
         self.unfinished.end += 1;
         let first = self.unfinished.start;
-        match rng.u8(..3) {
+        match rng.u8(..2 + u8::from(has_room)) {
             0 => return commands,
             1 => commands.push(format!("XACK jobs g 1-{first}")),
             _ => {

@@ -41,7 +41,7 @@ struct Group {
 
 impl Model {
     /// Makes a change, and returns the commands that do the same.
-    pub fn change(&mut self, rng: &mut Rng) -> Vec<String> {
+    pub fn change(&mut self, rng: &mut Rng, has_room: bool) -> Vec<String> {
         let (name, number) = (format!("m{}", rng.u8(..4)), rng.u64(..1000));
         match rng.u8(..50) {
             0 => {
@@ -68,7 +68,7 @@ impl Model {
                     "XPOLICY SET aged MAX-AGE 1d".into(),
                 ]
             }
-            4 | 5 => self.jobs.change(rng),
+            4 | 5 => self.jobs.change(rng, has_room),
             _ => vec![self.change_stream(rng)],
         }
     }

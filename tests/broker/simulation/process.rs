@@ -149,7 +149,16 @@ impl Process {
 
     /// Makes `count` changes as one unit.
     fn change(&mut self, count: usize) {
-        self.transact(|model, rng| (0..count).flat_map(|_| model.change(rng)).collect());
+        let has_room = self.has_room();
+        self.transact(|model, rng| {
+            (0..count)
+                .flat_map(|_| model.change(rng, has_room))
+                .collect()
+        });
+    }
+
+    fn has_room(&self) -> bool {
+        self.broker.engine.space().free_bytes > 1 << 20
     }
 
     /// Adds enough entries for a range of them to be rendered from a copy of the stream's runs.
@@ -160,7 +169,7 @@ impl Process {
     fn transact(&mut self, make: impl FnOnce(&mut Model, &mut Rng) -> Vec<String>) {
         let mut model = self.history.states.last().unwrap().clone();
         // A script that the log cannot hold is stopped where it is, which the model cannot follow.
-        let has_room = self.broker.engine.space().free_bytes > 1 << 20;
+        let has_room = self.has_room();
         let reply = match make(&mut model, &mut self.rng).as_slice() {
             lines if has_room && self.rng.u8(..4) == 0 => self.run_script(lines),
             [line] => self.run(line),
