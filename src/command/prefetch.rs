@@ -16,7 +16,9 @@ const LARGE_BYTES: u64 = 1 << 20;
 
 /// Guesses that the coming requests are like the one for `last`.
 pub(super) fn look_ahead(database: &Database, last: &Row, requests: &RequestReader) {
-    if !matches!(last.group, "string" | "hash") || database.footprint().heap_bytes < LARGE_BYTES {
+    if !matches!(last.group, "string" | "hash" | "sorted-set")
+        || database.footprint().heap_bytes < LARGE_BYTES
+    {
         return;
     }
     let mut found = Vec::with_capacity(REQUESTS);
@@ -28,6 +30,7 @@ pub(super) fn look_ahead(database: &Database, last: &Row, requests: &RequestRead
         match &object.value {
             Value::String(string) => touch(string),
             Value::Hash(hash) => hash.get(field).into_iter().for_each(|value| touch(value)),
+            Value::SortedSet(set) => _ = black_box(set.score(field)),
             _ => {}
         }
     }
