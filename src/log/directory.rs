@@ -78,7 +78,10 @@ impl Directory {
 
     /// Our files, in order. Anything else in the directory is left alone.
     pub fn list(&self) -> Result<Vec<FileName>, Error> {
-        let names = self.disk.list().map_err(failed("list", self.disk.root()))?;
+        let names = self
+            .disk
+            .list()
+            .map_err(Error::io("list", self.disk.root()))?;
         let mut names: Vec<_> = names
             .iter()
             .filter_map(|name| FileName::parse(name))
@@ -92,7 +95,7 @@ impl Directory {
         let file = self
             .disk
             .create(&name.to_string())
-            .map_err(failed("create", &path))?;
+            .map_err(Error::io("create", &path))?;
         Ok(Handle { path, file })
     }
 
@@ -101,30 +104,32 @@ impl Directory {
         match self.disk.open(&name.to_string()) {
             Ok(file) => Ok(Handle { path, file }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::Missing(path)),
-            Err(error) => Err(failed("open", &path)(error)),
+            Err(error) => Err(Error::io("open", &path)(error)),
         }
     }
 
     pub fn rename(&self, from: FileName, to: FileName) -> Result<(), Error> {
         let renamed = self.disk.rename(&from.to_string(), &to.to_string());
-        renamed.map_err(failed("rename", &self.path(from)))
+        renamed.map_err(Error::io("rename", &self.path(from)))
     }
 
     pub fn remove(&self, name: FileName) -> Result<(), Error> {
         self.disk
             .remove(&name.to_string())
-            .map_err(failed("remove", &self.path(name)))
+            .map_err(Error::io("remove", &self.path(name)))
     }
 
     #[track_caller]
     pub fn sync(&self) -> Result<(), Error> {
-        self.disk.sync().map_err(failed("sync", self.disk.root()))
+        self.disk
+            .sync()
+            .map_err(Error::io("sync", self.disk.root()))
     }
 
     pub fn space(&self) -> Result<Space, Error> {
         self.disk
             .space()
-            .map_err(failed("measure the free space of", self.disk.root()))
+            .map_err(Error::io("measure the free space of", self.disk.root()))
     }
 }
 
@@ -160,32 +165,32 @@ impl Handle {
     pub fn write_at(&self, bytes: &[u8], offset: usize) -> Result<(), Error> {
         self.file
             .write_at(bytes, offset as u64)
-            .map_err(failed("write", &self.path))
+            .map_err(Error::io("write", &self.path))
     }
 
     pub fn allocate(&self, len: u64) -> Result<(), Error> {
         self.file
             .allocate(len)
-            .map_err(failed("allocate", &self.path))
+            .map_err(Error::io("allocate", &self.path))
     }
 
     pub fn truncate(&self, len: usize) -> Result<(), Error> {
         self.file
             .truncate(len as u64)
-            .map_err(failed("truncate", &self.path))
+            .map_err(Error::io("truncate", &self.path))
     }
 
     #[track_caller]
     pub fn sync(&self) -> Result<(), Error> {
-        self.file.sync().map_err(failed("sync", &self.path))
+        self.file.sync().map_err(Error::io("sync", &self.path))
     }
 
     pub fn size(&self) -> Result<usize, Error> {
-        Ok(self.file.size().map_err(failed("measure", &self.path))? as usize)
+        Ok(self.file.size().map_err(Error::io("measure", &self.path))? as usize)
     }
 
     pub fn map(&self, len: usize) -> Result<Map, Error> {
-        self.file.map(len).map_err(failed("map", &self.path))
+        self.file.map(len).map_err(Error::io("map", &self.path))
     }
 
     pub(super) fn warm(&self, bytes: Range<usize>) {
@@ -198,13 +203,5 @@ impl Handle {
 
     pub fn map_all(&self) -> Result<Map, Error> {
         self.map(self.size()?)
-    }
-}
-
-fn failed(action: &'static str, path: &std::path::Path) -> impl FnOnce(io::Error) -> Error {
-    move |source| Error::Io {
-        action,
-        path: path.into(),
-        source,
     }
 }

@@ -55,13 +55,7 @@ pub struct OsDisk {
 impl OsDisk {
     /// Opens the directory, making it if need be.
     pub fn lock(root: &Path) -> Result<Self, Error> {
-        let failed = |action| {
-            move |source| Error::Io {
-                action,
-                path: root.into(),
-                source,
-            }
-        };
+        let failed = |action| Error::io(action, root);
         create_durably(root).map_err(failed("create the data directory"))?;
         rustix::fs::access(root, rustix::fs::Access::WRITE_OK)
             .map_err(io::Error::from)

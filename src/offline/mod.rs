@@ -19,7 +19,6 @@ pub use findings::{Finding, Loss};
 pub use repair::repair;
 pub use survey::{Survey, survey};
 
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -43,12 +42,4 @@ fn open_unlocked(root: &Path) -> Result<Directory, Error> {
 
 fn open_to_write(root: &Path) -> Result<Directory, Error> {
     Ok(Directory::new(Arc::new(OsDisk::lock(root)?), scan_entries))
-}
-
-fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |source| Error::Io {
-        action,
-        path: path.into(),
-        source,
-    }
 }

@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::backup::is_half_installed;
-use super::{failed, sectors};
+use super::sectors;
 use crate::log::{Disk, Error, File, FileName, Map, Space};
 
 pub struct ReadOnlyDisk {
@@ -39,14 +39,14 @@ impl ReadOnlyDisk {
                 .then_some(disk)
                 .ok_or_else(|| io::Error::other("it has no Millrace files"))
         });
-        opened.map_err(failed("open the data directory", root))
+        opened.map_err(Error::io("open the data directory", root))
     }
 
     /// Keeps brokers out.
     pub fn lock(&self) -> Result<(), Error> {
         self.handle.try_lock_shared().map_err(|error| match error {
             TryLockError::WouldBlock => Error::InUse(self.root.clone()),
-            TryLockError::Error(source) => failed("lock the data directory", &self.root)(source),
+            TryLockError::Error(source) => Error::io("lock the data directory", &self.root)(source),
         })
     }
 }

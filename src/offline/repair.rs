@@ -13,7 +13,7 @@ use indicatif::ProgressBar;
 
 use super::scan::Scan;
 use super::survey::{Source, Survey, survey};
-use super::{failed, open_to_write, open_unlocked};
+use super::{open_to_write, open_unlocked};
 use crate::engine::checkpoint;
 use crate::log::{Directory, Error, FileName, Segment, SegmentId, SequentialWriter, Writable};
 use crate::state::{Change, StreamChange};
@@ -34,7 +34,8 @@ pub fn repair(
         return Ok(None);
     }
     let names = directory.list()?;
-    let originals = keep_originals(root, &names).map_err(failed("keep the originals in", root))?;
+    let originals =
+        keep_originals(root, &names).map_err(Error::io("keep the originals in", root))?;
     directory.sync()?;
 
     let pieces = survey

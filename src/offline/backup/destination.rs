@@ -11,7 +11,7 @@ use std::{fs, io};
 
 use super::BackupError;
 use crate::log::{Directory, Error, FileName, SegmentId, list_names};
-use crate::offline::{failed, open_to_write};
+use crate::offline::open_to_write;
 
 const INCOMING: &str = "backup-incoming";
 const ARRIVED: &str = "backup-arrived";
@@ -36,12 +36,14 @@ impl<'a> Destination<'a> {
     /// Takes a directory with no data, or an earlier backup of `source`.
     pub fn claim(source: &Path, root: &'a Path) -> Result<Self, BackupError> {
         let destination = Self::lock(root)?;
-        let origin = source.canonicalize().map_err(failed("resolve", source))?;
+        let origin = source
+            .canonicalize()
+            .map_err(Error::io("resolve", source))?;
         let (marker, origin) = (root.join(MARKER), origin.as_os_str().as_bytes());
         if destination.directory.list()?.is_empty() {
             fs::write(&marker, origin)
                 .and_then(|()| fs::File::open(&marker)?.sync_all())
-                .map_err(failed("write", &marker))?;
+                .map_err(Error::io("write", &marker))?;
             destination.directory.sync()?;
         } else if !fs::read(&marker).is_ok_and(|marked| marked == origin) {
             return Err(BackupError::Occupied(root.into(), source.into()));
@@ -59,14 +61,14 @@ impl<'a> Destination<'a> {
         let folder = self.root.join(INCOMING);
         match fs::remove_dir_all(&folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => removed.map_err(failed("remove", &folder)),
+            removed => removed.map_err(Error::io("remove", &folder)),
         }
     }
 
     /// Switches to the new files, which must be synced, and keeps only the `needed` segments.
     pub fn commit(&self, needed: &BTreeSet<SegmentId>) -> Result<(), Error> {
         let incoming = self.root.join(INCOMING);
-        fs::rename(&incoming, self.root.join(ARRIVED)).map_err(failed("rename", &incoming))?;
+        fs::rename(&incoming, self.root.join(ARRIVED)).map_err(Error::io("rename", &incoming))?;
         self.install()?;
         for name in self.directory.list()? {
             match name {
@@ -82,12 +84,12 @@ impl<'a> Destination<'a> {
         let folder = self.root.join(ARRIVED);
         // The commit must be durable before any old file is replaced.
         self.directory.sync()?;
-        for name in list_names(&folder).map_err(failed("list", &folder))? {
+        for name in list_names(&folder).map_err(Error::io("list", &folder))? {
             let path = self.root.join(&name);
-            fs::rename(folder.join(name), &path).map_err(failed("create", &path))?;
+            fs::rename(folder.join(name), &path).map_err(Error::io("create", &path))?;
         }
         self.directory.sync()?;
-        fs::remove_dir(&folder).map_err(failed("remove", &folder))
+        fs::remove_dir(&folder).map_err(Error::io("remove", &folder))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::engine::checkpoint::{ItemReader, Manifest};
 use crate::log::frame::{self, Frame, Kind};
 use crate::log::header::{self, Header};
 use crate::log::{Directory, Error, FileName, Handle, SequentialReader};
-use crate::offline::{failed, sectors};
+use crate::offline::sectors;
 
 /// A file that is held open, to be read and not mapped.
 pub struct Original {
@@ -23,7 +23,7 @@ impl Original {
         // In this order, a file that vanishes at any moment is reported as missing.
         let (file, handle) = (fs::File::open(&path), directory.open(name)?);
         Ok(Self {
-            file: file.map_err(failed("open", &path))?,
+            file: file.map_err(Error::io("open", &path))?,
             handle,
             path,
         })
@@ -33,9 +33,9 @@ impl Original {
         let size = self
             .file
             .metadata()
-            .map_err(failed("measure", &self.path))?;
+            .map_err(Error::io("measure", &self.path))?;
         let mut bytes = vec![0; size.len() as usize];
-        let lost = sectors::read(&self.file, &mut bytes).map_err(failed("read", &self.path))?;
+        let lost = sectors::read(&self.file, &mut bytes).map_err(Error::io("read", &self.path))?;
         match lost.first() {
             Some(lost) => Err(self.handle.damage(lost.start)),
             None => Ok(bytes),
@@ -52,7 +52,7 @@ impl Original {
                     Err(self.handle.cut_short(self.handle.size()?))
                 }
                 // The slower read names a lost sector.
-                Err(error) => self.read().and(Err(failed("read", &self.path)(error))),
+                Err(error) => self.read().and(Err(Error::io("read", &self.path)(error))),
             }
         })
     }
