@@ -73,7 +73,7 @@ impl Batch {
         self.runway.zero(&self.last.file)
     }
 
-    /// Only bytes past a segment's allocated end can run out of space, and they get the reserve.
+    /// Bytes whose space was not allocated ahead can run out of it, and then get the reserve.
     /// Unlike a sync, a write is safe to repeat.
     fn write_extent(&self, extent: &Extent) -> Result<(), Error> {
         let write = || extent.file.write_at(&extent.bytes, extent.offset);

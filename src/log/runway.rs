@@ -87,9 +87,14 @@ impl Runway {
 impl Step {
     /// Must be done before the next batch is written.
     pub fn zero(&self, file: &Handle) -> Result<(), Error> {
-        if !self.zeros.is_empty() {
-            file.write_at(&ZEROS[..self.zeros.len()], self.zeros.start)?;
-            file.start_write_back(self.zeros.clone());
+        if self.zeros.is_empty() {
+            return Ok(());
+        }
+        match file.write_at(&ZEROS[..self.zeros.len()], self.zeros.start) {
+            Ok(()) => file.start_write_back(self.zeros.clone()),
+            // Where space cannot be promised ahead, zeros need room. The log can do without them.
+            Err(error) if error.is_out_of_space() => {}
+            Err(error) => return Err(error),
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ pub struct Run {
     pub segment: SegmentId,
     /// Bounds the run's ordinals. After compaction not all of them are stored.
     pub ordinals: Range<u64>,
-    /// No ID in the run is lower, and every live ID of earlier runs is.
+    /// No live ID in the run is lower, and every live ID of earlier runs is.
     pub(super) first_id: EntryId,
     /// The payload bytes of its live entries. A run with none is dropped.
     pub live_bytes: u64,

@@ -27,14 +27,14 @@ fn start(capacity: u64) -> Process {
     Process::new(open(&disk(capacity, 0)).unwrap(), Rng::with_seed(0))
 }
 
-/// Writes a frame that sets a key, and does not sync it.
-fn write_frame(engine: &mut Engine, key: &[u8]) {
+/// Writes a frame that sets a key.
+fn write_frame(engine: &mut Engine, key: &[u8], sync: bool) {
     let change = Change::StringSet {
         value: b"value",
         expires_at_ms: None,
     };
     engine.commit(&Record { db: 0, key, change }, &[]);
-    let batch = engine.take_batch(false).unwrap();
+    let batch = engine.take_batch(sync).unwrap();
     batch.write().unwrap();
     engine.finish_batch(batch);
 }
@@ -44,8 +44,8 @@ fn a_torn_write_stays_gone_when_the_sync_of_its_erasure_fails() {
     for seed in 0..40 {
         let disk = disk(LARGE_DISK_BYTES, seed);
         let mut engine = open(&disk).unwrap();
-        write_frame(&mut engine, b"lost");
-        write_frame(&mut engine, b"torn");
+        write_frame(&mut engine, b"lost", false);
+        write_frame(&mut engine, b"torn", false);
         // A power cut kept the second frame without the first.
         let log = disk.open("00000001.log").unwrap();
         log.write_at(&[0; frame::HEAD_LEN], header::LEN as u64)
@@ -61,7 +61,7 @@ fn a_torn_write_stays_gone_when_the_sync_of_its_erasure_fails() {
         disk.machine().reset(false);
         let mut engine = open(&disk).unwrap();
         // This frame ends where the torn one began.
-        write_frame(&mut engine, b"next");
+        write_frame(&mut engine, b"next", false);
         engine.log().sync_job().unwrap().run().unwrap();
         disk.machine().reset(true);
 
@@ -69,6 +69,19 @@ fn a_torn_write_stays_gone_when_the_sync_of_its_erasure_fails() {
         let has = |key: &[u8]| engine.state().database(0).get(key).is_some();
         assert!(has(b"next") && !has(b"torn"), "with seed {seed}");
     }
+}
+
+#[test]
+fn a_batch_needs_no_room_for_the_zeros_ahead_of_it() {
+    let disk = disk(LARGE_DISK_BYTES, 0);
+    let mut engine = open(&disk).unwrap();
+    let free_bytes = disk.machine().free_bytes();
+    disk.machine().foreign_bytes = free_bytes - 100;
+    disk.machine().is_copy_on_write = true;
+    write_frame(&mut engine, b"key", true);
+    disk.machine().reset(true);
+    let engine = open(&disk).unwrap();
+    assert!(engine.state().database(0).get(b"key").is_some());
 }
 
 #[test]

@@ -43,6 +43,8 @@ pub struct Machine {
     pub capacity: u64,
     /// What other programs hold.
     pub foreign_bytes: u64,
+    /// Writing over allocated bytes needs room too.
+    pub is_copy_on_write: bool,
     pub fault: Option<Fault>,
     /// A fault has struck, so the process has reason to stop.
     pub has_struck: bool,
@@ -269,6 +271,9 @@ impl File for SimulatedFile {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         let mut machine = self.0.machine();
         machine.make_room(self.1, offset + bytes.len() as u64)?;
+        if machine.is_copy_on_write && bytes.len() as u64 > machine.free_bytes() {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         let was_dead = machine.is_process_dead;
         let outcome = machine.step(Step::Change);
         let len = match outcome {
