@@ -13,7 +13,7 @@ mod schedule;
 pub use commands::COMMANDS;
 pub use order::take_in_order;
 pub use redelivery::{dead_letter, redeliver};
-pub use retention::make_room;
+pub use retention::{admit_size, make_room};
 pub use rules::PolicyRules;
 
 use super::{Outcome, Services, Store};

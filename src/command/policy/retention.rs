@@ -10,7 +10,7 @@ use crate::command::stream::delete::remove;
 use crate::command::stream::trim::{maybe_finished, trim_before};
 use crate::command::{Failure, Outcome, Services, Store};
 use crate::state::EntryId;
-use crate::state::stream::{Direction, Located, Stream};
+use crate::state::stream::{Direction, Located, Stream, StreamPolicy};
 
 const LOOKS_PER_SLICE: usize = 4096;
 
@@ -52,18 +52,25 @@ impl Excess {
     }
 }
 
+/// Refuses an entry that would not fit even in an empty stream.
+pub fn admit_size(policy: StreamPolicy, payload_len: u32) -> Outcome {
+    match policy.max_bytes {
+        Some(most) if u64::from(payload_len) > most => Err(Failure::no_room(
+            "The entry alone is larger than the stream's MAX-BYTES.",
+        )),
+        _ => Ok(()),
+    }
+}
+
 /// Makes room under MAX-LEN and MAX-BYTES for an entry, or refuses it.
 pub fn make_room(store: &mut Store, key: &[u8], payload_len: u32) -> Outcome {
-    let max_bytes = store.existing_stream(key)?.policy.max_bytes;
-    let cause = if max_bytes.is_some_and(|most| u64::from(payload_len) > most) {
-        "The entry alone is larger than the stream's MAX-BYTES."
-    } else if shrink(store, key, Some(payload_len), usize::MAX)? == Shrunk::Fits {
-        return Ok(());
-    } else {
-        "The stream is at its MAX-LEN or MAX-BYTES, with entries that are not yet read and acknowledged."
-    };
-
-    Err(Failure::no_room(cause))
+    admit_size(store.existing_stream(key)?.policy, payload_len)?;
+    match shrink(store, key, Some(payload_len), usize::MAX)? {
+        Shrunk::Fits => Ok(()),
+        _ => Err(Failure::no_room(
+            "The stream is at its MAX-LEN or MAX-BYTES, with entries that are not yet read and acknowledged.",
+        )),
+    }
 }
 
 #[derive(PartialEq)]

@@ -7,7 +7,7 @@ use crate::command::Store;
 use crate::config::{self, Directive};
 use crate::glob;
 use crate::state::stream::{GroupPolicy, StreamPolicy};
-use crate::state::{GroupChange, Name, StreamChange};
+use crate::state::{GroupChange, Name};
 
 pub struct PolicyRules(Vec<Rule>);
 
@@ -96,12 +96,8 @@ impl PolicyRules {
         })
     }
 
-    pub fn stamp_stream(&self, store: &mut Store, key: &[u8]) {
-        if let Some(policy) =
-            Self::combined(self.matching(key).filter(|rule| rule.groups.is_none()))
-        {
-            store.commit_stream(key, StreamChange::PolicySet(policy));
-        }
+    pub fn for_stream(&self, key: &[u8]) -> Option<StreamPolicy> {
+        Self::combined(self.matching(key).filter(|rule| rule.groups.is_none()))
     }
 
     pub fn stamp_group(&self, store: &mut Store, key: &[u8], group: &[u8]) {

@@ -2,7 +2,7 @@
 //! arrives exactly once.
 
 use super::options::duration;
-use super::{NEVER, RETRY_MS};
+use super::{NEVER, RETRY_MS, admit_size};
 use crate::command::stream::add::{self, NewId, Payload};
 use crate::command::stream::parse_id;
 use crate::command::{Args, Context, Failure, Outcome, Services, Store};
@@ -30,19 +30,10 @@ pub(super) fn xschedule(cx: &mut Context, mut args: Args) -> Outcome {
     let payload = payload.parts();
     let payload_len = add::payload_len(&payload);
     if cx.store.stream(key)?.is_none() {
-        add::create(&mut cx.store, cx.services, key);
+        add::create(&mut cx.store, cx.services, key, payload_len)?;
     }
     let stream = cx.store.existing_stream(key)?;
-
-    if stream
-        .policy
-        .max_bytes
-        .is_some_and(|most| u64::from(payload_len) > most)
-    {
-        return Err(Failure::no_room(
-            "The entry alone is larger than the stream's MAX-BYTES.",
-        ));
-    }
+    admit_size(stream.policy, payload_len)?;
     let (last_token, ordinal) = stream.schedule.as_ref().map_or((EntryId::MIN, 0), |s| {
         (s.last_token, s.messages.next_ordinal())
     });
@@ -110,16 +101,12 @@ pub(super) fn tend(store: &mut Store, services: &Services, key: &[u8]) -> Outcom
         .due(store.now_ms)
         .take(MESSAGES_PER_SLICE)
         .collect();
-    let max_bytes = store
-        .existing_stream(key)?
-        .policy
-        .max_bytes
-        .unwrap_or(u64::MAX);
+    let policy = store.existing_stream(key)?.policy;
     let (mut bytes, mut has_oversized) = (0, false);
     for token in due {
         let message = find(store, key, token)?.ok_or_else(Failure::no_such_key)?;
-        // MAX-BYTES was lowered after it was scheduled. It waits without holding up the rest.
-        if u64::from(message.payload_len()) > max_bytes {
+        // MAX-BYTES was lowered after it was scheduled. The rest of the slice goes past it.
+        if admit_size(policy, message.payload_len()).is_err() {
             has_oversized = true;
             continue;
         }

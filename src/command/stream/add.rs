@@ -158,7 +158,7 @@ pub fn append(
     payload: &[&[u8]],
 ) -> Outcome<EntryId> {
     let Some(stream) = store.stream(key)? else {
-        create(store, services, key);
+        create(store, services, key, payload_len(payload))?;
         return append(store, services, key, id, payload);
     };
     let id = id.after(stream.last_id, store.now_ms)?;
@@ -198,8 +198,11 @@ fn is_last_block_dead(stream: &Stream, settings: &Settings) -> bool {
     }
 }
 
-/// Creates an empty stream, with the policy that the configuration gives its name.
-pub fn create(store: &mut Store, services: &Services, key: &[u8]) {
+/// Creates an empty stream, with the policy that the configuration gives its name, unless that
+/// would refuse the payload that it is created for.
+pub fn create(store: &mut Store, services: &Services, key: &[u8], payload_len: u32) -> Outcome {
+    let policy = services.policies.for_stream(key);
+    policy::admit_size(policy.unwrap_or_default(), payload_len)?;
     let settings = &services.settings;
     let idempotence = IdempotenceLimits {
         duration_s: settings.stream_idmp_duration,
@@ -212,7 +215,10 @@ pub fn create(store: &mut Store, services: &Services, key: &[u8]) {
             idempotence,
         },
     );
-    services.policies.stamp_stream(store, key);
+    if let Some(policy) = policy {
+        store.commit_stream(key, StreamChange::PolicySet(policy));
+    }
+    Ok(())
 }
 
 pub fn xsetid(cx: &mut Context, mut args: Args) -> Outcome {

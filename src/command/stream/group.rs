@@ -92,7 +92,7 @@ pub fn create(cx: &mut Context, mut args: Args) -> Outcome {
             ));
         }
         Some(None) => {}
-        None => add::create(&mut cx.store, cx.services, key),
+        None => add::create(&mut cx.store, cx.services, key, 0)?,
     }
     cx.store.commit_group(key, name, change);
     cx.services.policies.stamp_group(&mut cx.store, key, name);

@@ -103,3 +103,16 @@ fn the_examples_in_the_guide_run() {
         client.run(line);
     }
 }
+
+#[test]
+fn an_entry_that_a_configured_policy_refuses_creates_no_stream() {
+    let home = tempfile::tempdir().unwrap();
+    let file = home.path().join("a.conf");
+    std::fs::write(&file, "policy s max-bytes 10").unwrap();
+    let server = Server::start_with(&[file.to_str().unwrap()]);
+    let mut client = server.client();
+    for line in ["XADD s * field value", "XSCHEDULE s AT 0 field value"] {
+        assert!(client.call(line).error().contains("MAX-BYTES"), "{line}");
+        assert_eq!(client.run("EXISTS s").integer(), 0, "{line}");
+    }
+}
