@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use parking_lot::Mutex;
+
 use super::{Damage, Disk, EntryScanner, Error, File, Map, SegmentId, Space};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,13 +98,13 @@ impl Directory {
             .disk
             .create(&name.to_string())
             .map_err(Error::io("create", &path))?;
-        Ok(Handle { path, file })
+        Ok(Handle::new(path, file))
     }
 
     pub fn open(&self, name: FileName) -> Result<Handle, Error> {
         let path = self.path(name);
         match self.disk.open(&name.to_string()) {
-            Ok(file) => Ok(Handle { path, file }),
+            Ok(file) => Ok(Handle::new(path, file)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::Missing(path)),
             Err(error) => Err(Error::io("open", &path)(error)),
         }
@@ -137,9 +139,19 @@ impl Directory {
 pub struct Handle {
     path: PathBuf,
     file: Box<dyn File>,
+    /// The kernel tells only one sync of a failure, so syncs take turns and remember it.
+    sync_failure: Mutex<Option<io::ErrorKind>>,
 }
 
 impl Handle {
+    fn new(path: PathBuf, file: Box<dyn File>) -> Self {
+        Self {
+            path,
+            file,
+            sync_failure: Mutex::default(),
+        }
+    }
+
     pub fn damage(&self, offset: usize) -> Error {
         Damage {
             path: self.path.clone(),
@@ -182,7 +194,13 @@ impl Handle {
 
     #[track_caller]
     pub fn sync(&self) -> Result<(), Error> {
-        self.file.sync().map_err(Error::io("sync", &self.path))
+        let mut failure = self.sync_failure.lock();
+        let outcome = match *failure {
+            Some(kind) => Err(kind.into()),
+            None => self.file.sync(),
+        };
+        *failure = outcome.as_ref().err().map(io::Error::kind);
+        outcome.map_err(Error::io("sync", &self.path))
     }
 
     pub fn size(&self) -> Result<usize, Error> {

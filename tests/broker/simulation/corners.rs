@@ -72,6 +72,21 @@ fn a_torn_write_stays_gone_when_the_sync_of_its_erasure_fails() {
 }
 
 #[test]
+fn no_sync_succeeds_after_another_thread_was_told_of_a_failure() {
+    let disk = disk(LARGE_DISK_BYTES, 0);
+    let mut engine = open(&disk).unwrap();
+    write_frame(&mut engine, b"key", false);
+    let [first, second] = [(); 2].map(|()| engine.log().sync_job().unwrap());
+    disk.machine().fault = Some(Fault {
+        at: Step::FileSync,
+        countdown: 0,
+        ends_process: false,
+    });
+    assert!(first.run().is_err());
+    assert!(second.run().is_err());
+}
+
+#[test]
 fn a_batch_needs_no_room_for_the_zeros_ahead_of_it() {
     let disk = disk(LARGE_DISK_BYTES, 0);
     let mut engine = open(&disk).unwrap();
