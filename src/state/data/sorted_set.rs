@@ -47,8 +47,8 @@ impl SortedSet {
     }
 
     pub(super) fn set(&mut self, member: &[u8], score: f64) {
-        // Adding zero turns -0 into 0.
-        let score = score + 0.0;
+        // Adding zero turns -0 into 0. Only a forged file can hold a NaN, which has no rank.
+        let score = if score.is_nan() { 0.0 } else { score + 0.0 };
         let old_score = (self.scores.get_mut(member)).map(|old| std::mem::replace(old, score));
         let moved = old_score.and_then(|old| self.ranked.remove(self.rank(old, member)));
         let member = moved.map(|(_, member)| member).unwrap_or_else(|| {
