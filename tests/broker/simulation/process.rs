@@ -149,7 +149,7 @@ impl Process {
 
     /// Makes `count` changes as one unit.
     fn change(&mut self, count: usize) {
-        let has_room = self.has_room();
+        let has_room = self.has_room() && !self.broker.engine.space().is_full;
         self.transact(|model, rng| {
             (0..count)
                 .flat_map(|_| model.change(rng, has_room))
