@@ -1,5 +1,7 @@
 //! What `/metrics` reports. tests/console checks its form with promtool.
 
+use rustix::process::Signal;
+
 use super::{Site, seconds_ago_ms};
 use crate::support::wait_until;
 
@@ -11,6 +13,31 @@ fn value(metrics: &str, name: &str, labels: &str) -> f64 {
     let found = metrics.lines().find_map(|line| line.strip_prefix(&start));
     let found = found.unwrap_or_else(|| panic!("no {start}in {metrics}"));
     found.parse().unwrap()
+}
+
+#[test]
+fn clients_that_write_together_share_a_sync() {
+    let site = Site::start(&[]);
+    let mut clients: Vec<_> = (0..50).map(|_| site.server.client()).collect();
+    clients
+        .iter_mut()
+        .for_each(|client| drop(client.run("PING")));
+    site.server.signal(Signal::STOP);
+    clients
+        .iter_mut()
+        .for_each(|client| client.send("XADD s * f v"));
+    site.server.signal(Signal::CONT);
+    assert!(
+        clients
+            .iter_mut()
+            .all(|client| !client.receive().is_error())
+    );
+    let syncs = value(
+        &site.get("/metrics").body,
+        "sync_duration_seconds_count",
+        "",
+    );
+    assert!((1.0..=10.0).contains(&syncs), "{syncs} syncs");
 }
 
 #[test]
