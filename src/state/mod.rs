@@ -138,7 +138,8 @@ impl State {
                 database.edit(key, |object| object.apply(change, place, trash));
             }
         }
-        self.freed_disk_bytes += disk_bytes.saturating_sub(database.footprint().disk_bytes);
+        let freed = disk_bytes.saturating_sub(database.footprint().disk_bytes);
+        self.freed_disk_bytes = self.freed_disk_bytes.saturating_add(freed);
     }
 
     /// Changes what a restart may forget: seen-times of empty polls, timers, cursors, counters.

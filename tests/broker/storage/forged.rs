@@ -107,6 +107,15 @@ fn check_survives_a_deletion_after_an_absurd_ordinal() {
 }
 
 #[test]
+fn check_survives_the_freeing_of_more_bytes_than_can_be_counted() {
+    let dir = logged([0, 1, 0, 1, 0, 1, 0, 1, 0].map(|step| match step {
+        0 => added(1 << 62, 1),
+        _ => Change::Deleted,
+    }));
+    assert_eq!(intact_entries(dir.path()), 1);
+}
+
+#[test]
 fn an_ordinal_that_leaves_none_for_later_entries_is_damage() {
     let dir = logged([added(u64::MAX, 1)]);
     assert!(matches!(open(dir.path()), Err(Error::Damaged(_))));
