@@ -299,7 +299,10 @@ impl Entries {
     /// For repair: takes the ordinals before `end` that no record added to be live, and forgets
     /// where entries are stored until [`Self::restock`].
     pub fn presume(&mut self, end: u64) {
+        let (start, room) = (self.next_ordinal(), MAX_SIZE.saturating_sub(self.len()));
         self.live.extend_to(end);
+        // Only a forged record claims more than a stream can hold.
+        self.live.remove(start..end.saturating_sub(room));
         self.runs.clear();
     }
 

@@ -108,11 +108,22 @@ fn check_survives_a_deletion_after_an_absurd_ordinal() {
 
 #[test]
 fn check_survives_the_freeing_of_more_bytes_than_can_be_counted() {
-    let dir = logged([0, 1, 0, 1, 0, 1, 0, 1, 0].map(|step| match step {
+    let dir = logged((0..=600).map(|step| match step % 2 {
         0 => added(1 << 62, 1),
         _ => Change::Deleted,
     }));
     assert_eq!(intact_entries(dir.path()), 1);
+}
+
+#[test]
+fn check_survives_a_schedule_with_an_absurd_ordinal() {
+    let scheduled = Change::Added {
+        shelf: Shelf(0).of_schedule(),
+        ordinal: 1 << 62,
+        id: EntryId::new(1, 0),
+        payload_len: PAYLOAD.len() as u32,
+    };
+    assert_eq!(intact_entries(logged([added(0, 1), scheduled]).path()), 1);
 }
 
 #[test]
