@@ -218,6 +218,7 @@ impl Log {
         };
         self.in_flight = Some(Arc::new(Batch {
             is_quick: self.endings.is_empty() && self.pace.is_quick(self.backlog_bytes()),
+            is_disk_slow: self.pace.is_disk_slow(),
             time: OnceLock::new(),
             runway,
             end: self.head(),

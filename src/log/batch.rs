@@ -22,6 +22,7 @@ pub struct Batch {
     pub(super) runway: runway::Step,
     pub(super) sync: bool,
     pub(super) is_quick: bool,
+    pub(super) is_disk_slow: bool,
     pub(super) time: OnceLock<Duration>,
     pub(super) end: Position,
     pub(super) last_sequence: u64,
@@ -43,6 +44,10 @@ impl Batch {
     /// Whether writing it should take well under a millisecond.
     pub fn is_quick(&self) -> bool {
         self.is_quick
+    }
+
+    pub fn is_disk_slow(&self) -> bool {
+        self.is_disk_slow
     }
 
     /// How long writing it took.

@@ -40,8 +40,12 @@ impl Pace {
         }
     }
 
+    pub fn is_disk_slow(&self) -> bool {
+        self.mean_time > FAST_TIME
+    }
+
     pub fn is_quick(&self, bytes: usize) -> bool {
-        self.mean_time <= FAST_TIME && bytes <= FAST_BATCH_BYTES
+        !self.is_disk_slow() && bytes <= FAST_BATCH_BYTES
     }
 
     pub fn are_batches_small(&self) -> bool {

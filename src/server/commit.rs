@@ -1,4 +1,4 @@
-//! Group commit. There is no timer: whatever arrives during one sync is the next batch.
+//! Group commit: whatever arrives during one sync is the next batch. An idle broker syncs at once.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,8 +12,12 @@ use crate::log::{self, Batch};
 const MAX_LOOKS: usize = 4;
 /// While batches follow each other within `BUSY_GAP`, an empty one is watched for this long before
 /// the thread sleeps, since waking it would add a tenth to a lone client's round trip.
-const PATIENCE: Duration = Duration::from_micros(50);
+const WATCH: Duration = Duration::from_micros(50);
 const BUSY_GAP: Duration = Duration::from_micros(200);
+/// On a slow disk, clients that just miss a batch wait a whole sync more, and fall into two halves
+/// that take turns. So a batch waits for those that were just answered, for this share of a sync.
+const PATIENCE_PER_SYNC: u32 = 8;
+const MAX_PATIENCE: Duration = Duration::from_micros(500);
 const BACKGROUND_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Commits batches until the broker stops and all is synced.
@@ -27,21 +31,24 @@ pub(super) async fn run(shared: Arc<Shared>) {
                 .engine
                 .take_batch(broker.services.settings.appendfsync == AppendFsync::Always)
         });
-        let is_patient = match batch {
+        let patience = match batch {
             Some(batch) => {
-                let syncs = batch.syncs();
-                commit(&shared, batch).await;
-                std::mem::replace(&mut is_busy, true) && syncs
+                let patience = commit(&shared, batch).await;
+                if std::mem::replace(&mut is_busy, true) {
+                    patience
+                } else {
+                    Patience::default()
+                }
             }
             None if is_stopping => break,
             None => {
                 let idle_since = Instant::now();
                 shared.commit_wanted.notified().await;
                 is_busy = idle_since.elapsed() < BUSY_GAP;
-                false
+                Patience::default()
             }
         };
-        gather(&shared, is_patient).await;
+        gather(&shared, patience).await;
     }
     sync_written(&shared).await;
     let mark = shared.with(|broker| {
@@ -53,16 +60,42 @@ pub(super) async fn run(shared: Arc<Shared>) {
     }
 }
 
+/// How long the next batch may wait for clients.
+#[derive(Default)]
+struct Patience {
+    for_first: Duration,
+    for_all: Duration,
+}
+
+impl Patience {
+    fn after(batch: &Batch) -> Self {
+        let share = (batch.time() / PATIENCE_PER_SYNC).min(MAX_PATIENCE);
+        match batch.syncs() {
+            false => Self::default(),
+            true => Self {
+                for_first: WATCH,
+                for_all: if batch.is_disk_slow() {
+                    share
+                } else {
+                    Duration::ZERO
+                },
+            },
+        }
+    }
+}
+
 /// Lets every client that is ready add to the batch.
-async fn gather(shared: &Shared, is_patient: bool) {
+async fn gather(shared: &Shared, patience: Patience) {
     let backlog_bytes = || shared.with(|broker| broker.engine.log().backlog_bytes());
     let began = Instant::now();
     let mut bytes = backlog_bytes();
     for looks in 1.. {
         tokio::task::yield_now().await;
         let has_grown = std::mem::replace(&mut bytes, backlog_bytes()) != bytes;
-        let awaits_first = is_patient && bytes == 0 && began.elapsed() < PATIENCE;
-        if !awaits_first && (!has_grown || looks >= MAX_LOOKS) {
+        let waited = began.elapsed();
+        let awaits_clients = (bytes == 0 && waited < patience.for_first)
+            || (waited < patience.for_all && shared.gate.expects_more());
+        if !awaits_clients && (!has_grown || looks >= MAX_LOOKS) {
             return;
         }
     }
@@ -70,7 +103,7 @@ async fn gather(shared: &Shared, is_patient: bool) {
 
 /// A quick batch is written on the event loop, since handing it to a thread and back takes as long
 /// as the sync. Otherwise the loop goes on serving meanwhile.
-async fn commit(shared: &Shared, batch: Arc<Batch>) {
+async fn commit(shared: &Shared, batch: Arc<Batch>) -> Patience {
     if let Some(warming) = batch.warming() {
         tokio::task::spawn_blocking(|| warming.run());
     }
@@ -85,11 +118,13 @@ async fn commit(shared: &Shared, batch: Arc<Batch>) {
     if batch.syncs() {
         shared.commits.observe_sync(batch.time());
     }
+    let patience = Patience::after(&batch);
     let committed = shared.with(|broker| {
         broker.engine.finish_batch(batch);
         broker.engine.log().committed()
     });
     shared.gate.advance(committed);
+    patience
 }
 
 /// Syncs for `appendfsync everysec` and for WAITAOF. In every mode, it also marks the end of an idle

@@ -11,6 +11,8 @@ pub struct Gate(Mutex<Inner>);
 struct Inner {
     committed: Position,
     waiting: Vec<(Position, Waker)>,
+    /// How many were waiting when the gate last moved.
+    last_crowd: usize,
 }
 
 impl Gate {
@@ -18,6 +20,7 @@ impl Gate {
         Self(Mutex::new(Inner {
             committed,
             waiting: Vec::new(),
+            last_crowd: 0,
         }))
     }
 
@@ -32,9 +35,16 @@ impl Gate {
         inner.committed
     }
 
+    /// Whether fewer are waiting than were for the last batch.
+    pub fn expects_more(&self) -> bool {
+        let inner = self.0.lock();
+        inner.waiting.len() < inner.last_crowd
+    }
+
     pub fn advance(&self, committed: Position) {
         let mut inner = self.0.lock();
         inner.committed = committed;
+        inner.last_crowd = inner.waiting.len();
         inner
             .waiting
             .extract_if(.., |(wanted, _)| *wanted <= committed)
