@@ -60,8 +60,7 @@ impl Batch {
         Warming::of(&self.last.file, &self.runway)
     }
 
-    /// After an error the process must end: a retried sync can report success although the
-    /// kernel has dropped the data.
+    /// May be tried again if it ran out of space. After any other error the process must end.
     pub fn write(&self) -> Result<(), Error> {
         let began = Instant::now();
         for ending in &self.endings {

@@ -18,6 +18,8 @@ const BUSY_GAP: Duration = Duration::from_micros(200);
 /// that take turns. So a batch waits for those that were just answered, for this share of a sync.
 const PATIENCE_PER_SYNC: u32 = 8;
 const MAX_PATIENCE: Duration = Duration::from_micros(500);
+const FULL_DISK_RETRIES: usize = 500;
+const FULL_DISK_PAUSE: Duration = Duration::from_millis(10);
 const BACKGROUND_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Commits batches until the broker stops and all is synced.
@@ -108,7 +110,7 @@ async fn commit(shared: &Shared, batch: Arc<Batch>) -> Patience {
         tokio::task::spawn_blocking(|| warming.run());
     }
     let is_quick = batch.is_quick();
-    let write = move || batch.write().map(|()| batch);
+    let write = move || write_when_there_is_room(&batch).map(|()| batch);
     let batch = if is_quick {
         write().unwrap_or_else(|error| fail(&error))
     } else {
@@ -125,6 +127,17 @@ async fn commit(shared: &Shared, batch: Arc<Batch>) -> Patience {
     });
     shared.gate.advance(committed);
     patience
+}
+
+/// Maintenance may be holding the reserve, or still freeing it, just when a batch needs it.
+fn write_when_there_is_room(batch: &Batch) -> Result<(), log::Error> {
+    for _ in 0..FULL_DISK_RETRIES {
+        match batch.write() {
+            Err(error) if error.is_out_of_space() => std::thread::sleep(FULL_DISK_PAUSE),
+            outcome => return outcome,
+        }
+    }
+    batch.write()
 }
 
 /// Syncs for `appendfsync everysec` and for WAITAOF. In every mode, it also marks the end of an idle

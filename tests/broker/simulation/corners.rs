@@ -87,6 +87,26 @@ fn no_sync_succeeds_after_another_thread_was_told_of_a_failure() {
 }
 
 #[test]
+fn a_batch_that_ran_out_of_space_can_be_written_again() {
+    let disk = disk(LARGE_DISK_BYTES, 0);
+    let mut engine = open(&disk).unwrap();
+    let (db, key) = (0, &[b'k'; 3 * SEGMENT_BYTES as usize][..]);
+    let change = Change::StringSet {
+        value: b"value",
+        expires_at_ms: None,
+    };
+    engine.commit(&Record { db, key, change }, &[]);
+    let batch = engine.take_batch(true).unwrap();
+    let free_bytes = disk.machine().free_bytes();
+    disk.machine().foreign_bytes = free_bytes;
+    assert!(batch.write().unwrap_err().is_out_of_space());
+    disk.machine().foreign_bytes = 0;
+    batch.write().unwrap();
+    disk.machine().reset(true);
+    assert!(open(&disk).unwrap().state().database(db).get(key).is_some());
+}
+
+#[test]
 fn a_batch_needs_no_room_for_the_zeros_ahead_of_it() {
     let disk = disk(LARGE_DISK_BYTES, 0);
     let mut engine = open(&disk).unwrap();
