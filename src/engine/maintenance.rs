@@ -215,7 +215,11 @@ impl Maintenance {
         });
         if let Some(id) = wanted {
             match Writable::create(&self.directory, id, self.space.spare_bytes()) {
-                Ok(spare) => owner.with_engine(|engine| engine.log.set_spare(spare)),
+                Ok(spare) => owner.with_engine(|engine| {
+                    engine.log.set_spare(spare);
+                    // Moves on from a segment that has overrun, which counts against the next command.
+                    engine.end_unit();
+                }),
                 Err(error) => return self.remove_files(id).and(Err(error)),
             }
         }

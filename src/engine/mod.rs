@@ -171,6 +171,8 @@ impl Engine {
     }
 
     pub fn finish_batch(&mut self, batch: Arc<Batch>) {
+        // Maintenance may not measure again until adding has used up the reserve.
+        self.space.is_full |= batch.took_reserve();
         self.log.finish(batch);
         self.waiters.wake_on_progress();
     }

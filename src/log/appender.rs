@@ -220,6 +220,7 @@ impl Log {
             is_quick: self.endings.is_empty() && self.pace.is_quick(self.backlog_bytes()),
             is_disk_slow: self.pace.is_disk_slow(),
             time: OnceLock::new(),
+            took_reserve: false.into(),
             runway,
             end: self.head(),
             last_sequence: self.frames.next_sequence - 1,

@@ -1,5 +1,6 @@
 //! What one commit writes and syncs, with no lock held.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,7 @@ pub struct Batch {
     pub(super) is_quick: bool,
     pub(super) is_disk_slow: bool,
     pub(super) time: OnceLock<Duration>,
+    pub(super) took_reserve: AtomicBool,
     pub(super) end: Position,
     pub(super) last_sequence: u64,
 }
@@ -55,6 +57,11 @@ impl Batch {
         self.time.get().copied().unwrap_or_default()
     }
 
+    /// Whether it found the disk full.
+    pub fn took_reserve(&self) -> bool {
+        self.took_reserve.load(Relaxed)
+    }
+
     /// Work for another thread, which nothing waits for.
     pub fn warming(&self) -> Option<Warming> {
         Warming::of(&self.last.file, &self.runway)
@@ -83,6 +90,7 @@ impl Batch {
         let write = || extent.file.write_at(&extent.bytes, extent.offset);
         match write() {
             Err(error) if error.is_out_of_space() => {
+                self.took_reserve.store(true, Relaxed);
                 self.directory.remove(FileName::Reserve)?;
                 write()
             }

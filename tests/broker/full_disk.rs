@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::io::Write;
 
+use rustix::process::Signal;
+
 use crate::support::{Client, Reply, Server, Volume, encode, wait_until};
 
 const OOM: &str = "OOM command not allowed when used memory > 'maxmemory'. ";
@@ -48,15 +50,17 @@ fn the_broker_outlasts_another_program_that_fills_the_disk() {
     client.run("XGROUP CREATE a g 0 MKSTREAM");
     (0..300).for_each(|_| assert!(add(&mut client, "a")));
     let path = volume.path().join("other");
-    let mut other = File::create(&path).unwrap();
-    let mut take_the_rest = || while other.write_all(&[1; 4096]).is_ok() {};
+    let other = File::create(&path).unwrap();
 
-    take_the_rest();
+    take_all_but_the_reserve(&other, &server);
+    server.signal(Signal::CONT);
     let added = 300 + fill(&mut client, &["a"]);
-    take_the_rest();
+    take_all_but_the_reserve(&other, &server);
+    server.signal(Signal::CONT);
     consume(&mut client);
+    take_all_but_the_reserve(&other, &server);
     server.kill();
-    take_the_rest();
+    take_the_rest(&other);
     server.restart();
     let mut client = server.client();
     assert_eq!(client.run("XLEN a").integer(), added as i64);
@@ -64,7 +68,8 @@ fn the_broker_outlasts_another_program_that_fills_the_disk() {
     client.run("XTRIM a MAXLEN 0");
     wait_for_room(&mut client);
 
-    take_the_rest();
+    take_all_but_the_reserve(&other, &server);
+    server.signal(Signal::CONT);
     fill(&mut client, &["a"]);
     drop(other);
     fs::remove_file(path).unwrap();
@@ -88,6 +93,38 @@ fn maxmemory_refuses_new_data_and_evicts_nothing() {
     assert_eq!(replies[4].integer(), 1);
     client.pipeline((0..added / 2).map(|n| format!("DEL s{n}")));
     client.run("XADD a * f v");
+}
+
+fn take_the_rest(mut other: &File) {
+    while other.write_all(&[1; 4096]).is_ok() {}
+}
+
+/// Leaves the broker stopped, at a moment when the reserve is neither lent out nor being refilled.
+fn take_all_but_the_reserve(other: &File, server: &Server) {
+    wait_until("the reserve is in place", || {
+        stop(server);
+        let reserve = fs::metadata(server.dir().join("reserve"));
+        let disk = rustix::fs::fstatvfs(other).unwrap();
+        let least = (disk.f_bavail * disk.f_frsize).min(2 << 20);
+        let is_in_place = reserve.is_ok_and(|reserve| reserve.len() > least);
+        if !is_in_place {
+            server.signal(Signal::CONT);
+        }
+        is_in_place
+    });
+    take_the_rest(other);
+}
+
+/// A thread that is in a system call finishes it first.
+fn stop(server: &Server) {
+    server.signal(Signal::STOP);
+    wait_until("every thread has stopped", || {
+        let threads = fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap();
+        let mut states = threads
+            .flatten()
+            .flat_map(|it| fs::read_to_string(it.path().join("stat")));
+        states.all(|state| state.contains(") T "))
+    });
 }
 
 /// Whether there was room for one more entry.

@@ -87,7 +87,7 @@ fn no_sync_succeeds_after_another_thread_was_told_of_a_failure() {
 }
 
 #[test]
-fn a_batch_that_ran_out_of_space_can_be_written_again() {
+fn a_batch_that_ran_out_of_space_can_be_written_again_and_stops_adding() {
     let disk = disk(LARGE_DISK_BYTES, 0);
     let mut engine = open(&disk).unwrap();
     let (db, key) = (0, &[b'k'; 3 * SEGMENT_BYTES as usize][..]);
@@ -102,6 +102,8 @@ fn a_batch_that_ran_out_of_space_can_be_written_again() {
     assert!(batch.write().unwrap_err().is_out_of_space());
     disk.machine().foreign_bytes = 0;
     batch.write().unwrap();
+    engine.finish_batch(batch);
+    assert!(engine.admit_growth(1).is_err());
     disk.machine().reset(true);
     assert!(open(&disk).unwrap().state().database(db).get(key).is_some());
 }
